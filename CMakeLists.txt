@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(rcache VERSION 0.1.0 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
+
+include(CTest)
+option(RCACHE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Contracting a multiply and an add would round resampled positions otherwise than GDAL does.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # raised wrongly inside std::string
+endif()
+if(RCACHE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+
+add_subdirectory(core)
+add_subdirectory(driver)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "rcache/chunk_grid.h"
+
+namespace rcache {
+
+// A way of getting chunks. The cache never stores a provider, so chunks outlive the file handle that loaded them.
+// Failures are exceptions. One that is thrown on a worker thread is dropped, and the chunk is tried again on the
+// thread that asked for it.
+class CacheDataProvider {
+ public:
+  CacheDataProvider() = default;
+  CacheDataProvider(const CacheDataProvider&) = delete;
+  CacheDataProvider& operator=(const CacheDataProvider&) = delete;
+  virtual ~CacheDataProvider() = default;
+
+  // Asked once for each variable of a product.
+  virtual VariableDescriptor describe(const std::string& variable) = 0;
+
+  // Fills `target` with the chunk's elements, packed.
+  virtual void read_chunk(const ChunkGrid& grid, const ChunkRegion& chunk, std::span<std::byte> target) = 0;
+
+  // Fills `target` with `part` of the chunk, which is all that the budget has room for. The default reads the
+  // chunk and cuts it.
+  virtual void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part, std::span<std::byte> target);
+
+  // How many reads may run at once. With 1, they all run on the thread that asked, and none runs ahead.
+  virtual int concurrency() const { return 1; }
+
+  // Memory that one read needs besides its target.
+  virtual std::int64_t working_bytes(const ChunkGrid& grid) const { return grid.chunk_bytes(); }
+
+  // For chunks that can change one by one: a cached chunk of another version is a miss.
+  virtual std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) { return 0; }
+
+  // For a stream that decodes only from the top: the row that comes next. Chunks on the way are then kept too.
+  virtual std::optional<std::int64_t> next_row() const { return std::nullopt; }
+};
+
+// A provider for which a part costs no more than the whole, so that it needs one way of reading.
+class PartProvider : public CacheDataProvider {
+ public:
+  void read_chunk(const ChunkGrid& grid, const ChunkRegion& chunk, std::span<std::byte> target) final {
+    read_part(grid, chunk, chunk.whole(), target);
+  }
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override = 0;
+};
+
+}  // namespace rcache

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "rcache/box.h"
+#include "rcache/buffer.h"
+
+namespace rcache {
+
+class Accessor;
+class VariableCache;
+struct CacheEntry;
+
+// A decoded chunk, or the part of it that the budget had room for. Immutable and shared, so that evicting one
+// while it is being copied is safe.
+struct Chunk {
+  Box box;  // in the chunk's own coordinates
+  Buffer elements;
+};
+using ChunkRef = std::shared_ptr<const Chunk>;
+
+// One accessor's claim on one entry.
+struct Hold {
+  Accessor* accessor = nullptr;
+  CacheEntry* entry = nullptr;
+  std::uint64_t batch = 0;  // of the last access
+};
+
+// The bookkeeping of one resident chunk, guarded by the manager's lock.
+struct CacheEntry {
+  using Position = std::list<CacheEntry*>::iterator;
+
+  VariableCache* variable = nullptr;
+  std::int64_t index = 0;
+  std::uint64_t version = 0;
+  std::uint64_t history_key = 0;  // names the chunk after its variable is gone
+  ChunkRef chunk;
+  std::int64_t charge = 0;  // the chunk's memory and this record's
+  std::uint64_t pass = 0;   // the variable's pass that last read it
+  std::vector<std::list<Hold>::iterator> holds;
+
+  // The eviction policy's.
+  std::uint64_t last_use = 0;
+  Position by_recency;
+  std::optional<Position> among_spent;
+  bool held = false;
+  bool proven = false;
+};
+
+}  // namespace rcache

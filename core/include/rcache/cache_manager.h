@@ -1,0 +1,136 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "rcache/accessor.h"
+#include "rcache/eviction_policy.h"
+#include "rcache/worker_pool.h"
+
+namespace rcache {
+
+class ProductCache;
+
+struct LoadCounts {
+  std::int64_t loads = 0;
+  std::int64_t repeat_loads = 0;  // loads of a chunk that had been in the cache before
+  std::int64_t hits = 0;
+  double load_seconds = 0;  // summed over threads
+};
+
+struct VariableCounts : LoadCounts {
+  std::int64_t distinct_bytes = 0;  // of the chunks that were loaded for the first time
+};
+
+struct CacheStatistics : LoadCounts {
+  std::int64_t evictions = 0;
+  std::int64_t bytes_cached = 0;   // the elements of resident chunks
+  std::int64_t bytes_charged = 0;  // with bookkeeping and loads in flight: what the limit applies to
+  std::int64_t memory_limit = 0;
+  std::int64_t dispose_threshold = 0;
+  std::int64_t products = 0;
+};
+
+// One budget for the chunks of all products. Every method may be called from any thread.
+class CacheManager {
+ public:
+  static constexpr std::int64_t kDefaultMemoryLimit = std::int64_t{1} << 30;
+  static constexpr std::int64_t kDefaultDisposeThreshold = std::int64_t{1} << 20;
+
+  // The process's manager, made on first use. It survives fork(), and is never destroyed, so that handles may be
+  // closed during exit.
+  static CacheManager& instance();
+
+  // A manager must outlive its products.
+  CacheManager();
+  CacheManager(const CacheManager&) = delete;
+  CacheManager& operator=(const CacheManager&) = delete;
+  ~CacheManager();
+
+  // Eviction starts once the limit is exceeded by more than the threshold, and goes down to the limit.
+  void set_memory_limit(std::int64_t bytes);
+  void set_dispose_threshold(std::int64_t bytes);
+  CacheStatistics statistics();
+  VariableCounts snapshot(const VariableCounts& live);
+  WorkerPool& pool() { return pool_; }
+
+  // The product that all callers with this path and version share. Its chunks stay when the last one lets go.
+  std::shared_ptr<ProductCache> register_product(const std::string& path, const std::string& version);
+  // Frees its chunks. It can still be read, but keeps nothing.
+  void remove_product(ProductCache& product);
+  // Removes every product at or below `path`.
+  void invalidate(std::string_view path);
+
+  // Frees the chunks that only this accessor holds and that it did not use since it was last advanced.
+  void advance_accessor(std::string_view name = kDefaultAccessor);
+  // Frees the chunks that only this accessor holds.
+  void clear_accessor(std::string_view name = kDefaultAccessor);
+  // Frees every chunk.
+  void clear();
+  // Frees every chunk and stops the threads.
+  void dispose();
+
+ private:
+  friend class ProductCache;
+  friend class VariableCache;
+
+  // Holds the lock, and frees what was evicted under it only after letting go.
+  class Lock {
+   public:
+    explicit Lock(CacheManager& manager);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+    void wait_for_a_load() { manager_.load_ended_.wait(lock_); }
+
+   private:
+    CacheManager& manager_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  // The rest needs the lock.
+  std::int64_t charged() const;
+  std::int64_t room_for_chunks(std::int64_t working_bytes) const;
+  bool may_start_load(std::int64_t bytes) const;
+  void make_room(EvictionPolicy::Miss miss);
+  void admit(CacheEntry& entry, EvictionPolicy::Miss miss);
+  void use(CacheEntry& entry, Accessor& accessor, EvictionPolicy::Use use);
+  void drop(CacheEntry& entry);
+  void let_go(const std::vector<CacheEntry*>& entries);
+  Accessor& accessor(std::string_view name);
+  void recharge(ProductCache& product);
+  void unregister(ProductCache& product);
+  void forget_empty_products(std::int64_t allowance);
+
+  void before_fork();
+  void after_fork(bool in_child);
+
+  WorkerPool pool_;
+  std::mutex mutex_;  // guards all below, and the bookkeeping of every product and variable; never held for long
+  std::condition_variable load_ended_;
+  CacheStatistics totals_;
+  EvictionPolicy policy_;
+  std::map<std::string, Accessor, std::less<>> accessors_;
+  std::unordered_map<std::string, std::shared_ptr<ProductCache>> products_;
+  std::list<ProductCache*> empty_products_;  // kept for their descriptors and notes; oldest first
+  std::vector<std::shared_ptr<const void>> to_free_;
+
+  std::set<std::pair<const VariableCache*, std::int64_t>> loading_;
+  std::int64_t entry_bytes_ = 0;
+  std::int64_t product_bytes_ = 0;
+  std::int64_t empty_product_bytes_ = 0;  // part of product_bytes_
+  std::int64_t arriving_bytes_ = 0;       // chunks being loaded
+  std::int64_t working_bytes_ = 0;        // what their providers need meanwhile
+};
+
+}  // namespace rcache

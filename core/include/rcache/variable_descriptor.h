@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace rcache {
+
+enum class ElementType : std::uint8_t {
+  kUInt8,
+  kInt8,
+  kUInt16,
+  kInt16,
+  kUInt32,
+  kInt32,
+  kUInt64,
+  kInt64,
+  kFloat16,
+  kFloat32,
+  kFloat64,
+  kComplexInt16,
+  kComplexInt32,
+  kComplexFloat16,
+  kComplexFloat32,
+  kComplexFloat64,
+};
+
+constexpr std::int64_t size_of(ElementType type) {
+  using enum ElementType;
+  switch (type) {
+    case kUInt8:
+    case kInt8:
+      return 1;
+    case kUInt16:
+    case kInt16:
+    case kFloat16:
+      return 2;
+    case kUInt32:
+    case kInt32:
+    case kFloat32:
+    case kComplexInt16:
+    case kComplexFloat16:
+      return 4;
+    case kComplexFloat64:
+      return 16;
+    default:
+      return 8;
+  }
+}
+
+// One number per axis, slowest axis first.
+using Extents = std::vector<std::int64_t>;
+
+// How a variable is stored. The last two axes are rows and columns. Any axes before them are numbered together,
+// in row-major order, as layers; a 2D variable has one layer.
+struct VariableDescriptor {
+  std::string name;
+  ElementType type = ElementType::kUInt8;
+  Extents shape;
+  Extents chunk_shape;
+  // Rows that the first row of chunks lacks. A grid that is served upside down has its short chunks at the top.
+  std::int64_t row_shift = 0;
+};
+
+}  // namespace rcache

@@ -1,0 +1,224 @@
+#include "cached_band.h"
+
+#include <cstring>
+
+#include "cached_dataset.h"
+#include "wrappers.h"
+
+namespace rcache {
+
+CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset,
+                       std::shared_ptr<LayerReader> reader)
+    : ProxyBandBase(source), wrappers_(wrappers), reader_(std::move(reader)) {
+  poDS = dataset;
+  nBand = source.GetBand();
+  nRasterXSize = source.GetXSize();
+  nRasterYSize = source.GetYSize();
+  eDataType = source.GetRasterDataType();
+  source.GetBlockSize(&nBlockXSize, &nBlockYSize);
+}
+
+BandPath CachedBand::path() const {
+  const BandPath& first = reader_->layers().path;
+  return number() == 1 ? first : first.then({BandPath::Step::Kind::kBand, nBand});
+}
+
+MetadataList CachedBand::GetMetadata(const char* domain) {
+  return CacheDomain::is(domain) ? domain_.list(reader_.get()) : source().GetMetadata(domain);
+}
+
+const char* CachedBand::GetMetadataItem(const char* name, const char* domain) {
+  return CacheDomain::is(domain) ? domain_.item(name, reader_.get()) : source().GetMetadataItem(name, domain);
+}
+
+CPLErr CachedBand::nodata_changed(CPLErr result) {
+  if (result == CE_None) {
+    InvalidateMaskBand();
+    reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
+  }
+  return result;
+}
+
+void CachedBand::mirror_overview_switch() {
+  if (poDS != nullptr) static_cast<CachedDataset*>(poDS)->mirror_overview_switch();
+}
+
+int CachedBand::GetOverviewCount() {
+  mirror_overview_switch();
+  return source().GetOverviewCount();
+}
+
+GDALRasterBand* CachedBand::GetOverview(int index) {
+  mirror_overview_switch();
+  return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
+}
+
+GDALRasterBand* CachedBand::GetMaskBand() {
+  GDALRasterBand* const theirs = source().GetMaskBand();
+  const int flags = source().GetMaskFlags();
+  const bool computed = dynamic_cast<GDALNoDataMaskBand*>(theirs) != nullptr ||
+                        dynamic_cast<GDALNoDataValuesMaskBand*>(theirs) != nullptr ||
+                        ((flags & GMF_ALPHA) != 0 && theirs != nullptr && theirs->GetDataset() == nullptr);
+  if (computed && reader_->caches()) {
+    // The same kind of mask, computed from the cached bands.
+    GDALRasterBand* const ours = GDALRasterBand::GetMaskBand();
+    if (nMaskFlags == flags) return ours;
+  }
+  return computed || flags == GMF_ALL_VALID ? theirs : wrappers_.related(*this, {BandPath::Step::Kind::kMask});
+}
+
+CPLErr CachedBand::CreateMaskBand(int flags) {
+  wrappers_.forget_related();
+  return source().CreateMaskBand(flags);
+}
+
+CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
+  if (scanning_) {
+    if (scanned_block_) FlushBlock(scanned_block_->first, scanned_block_->second, FALSE);
+    scanned_block_ = {column, row};
+  }
+  const Range columns = Range{std::int64_t{column} * nBlockXSize, nBlockXSize}.overlap({0, nRasterXSize});
+  const Range rows = Range{std::int64_t{row} * nBlockYSize, nBlockYSize}.overlap({0, nRasterYSize});
+  const GSpacing size = GDALGetDataTypeSizeBytes(eDataType);
+  const int band = number();
+  if (reader_->caches()) {
+    if (columns.count < nBlockXSize || rows.count < nBlockYSize) {
+      std::memset(data, 0, static_cast<std::size_t>(size * nBlockXSize * nBlockYSize));
+    }
+    const RasterRequest request{
+        columns, rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType, size, size * nBlockXSize};
+    if (const auto result = reader_->read(request, {&band, 1})) return *result;
+  }
+  return GDALProxyRasterBand::IReadBlock(column, row, data);
+}
+
+// Otherwise GDAL warns, and takes the nearest pixel.
+bool CachedBand::interpolates(GDALRIOResampleAlg method) {
+  if (method == GRIORA_Gauss) return GDALDataTypeIsComplex(eDataType) == 0;
+  const bool convolves = method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline ||
+                         method == GRIORA_Lanczos;
+  return !convolves || GetColorTable() == nullptr;
+}
+
+CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                             int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
+                             GDALRasterIOExtraArg* extra) {
+  const RasterRequest request{{x, width}, {y, height}, data, buffer_width, buffer_height, type, pixel_space, line_space, 0, extra};
+  if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request))) {
+    if (request.shrinks() && GetOverviewCount() > 0) {
+      int tried = FALSE;
+      const CPLErr result = TryOverviewRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                                pixel_space, line_space, extra, &tried);
+      if (tried != FALSE) return result;
+    }
+    if (!request.plain() && !request.nearest()) {
+      // GDAL resamples, from plain reads of this band.
+      const CPLErr result = GDALRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width,
+                                                      buffer_height, type, pixel_space, line_space, extra);
+      if (!interpolates(extra->eResampleAlg)) GDALRasterBand::FlushCache(false);
+      return result;
+    }
+    const int band = number();
+    if (const auto result = reader_->read(request, {&band, 1})) return *result;
+  }
+  mirror_overview_switch();
+  return GDALProxyRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                        pixel_space, line_space, extra);
+}
+
+CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
+                              GDALDataType type, OptionList options) {
+  const int band = number();
+  const bool shrinks = buffer_width < width || buffer_height < height;
+  if (shrinks ? reader_->caches() : reader_->advise({y, height}, {x, width}, {&band, 1})) return CE_None;
+  return source().AdviseRead(x, y, width, height, buffer_width, buffer_height, type, options);
+}
+
+CPLErr CachedBand::FlushCache(bool at_closing) {
+  reader_->flush();
+  return std::max(GDALRasterBand::FlushCache(at_closing), source().FlushCache(at_closing));
+}
+
+CPLErr CachedBand::scan(const std::function<CPLErr()>& body) {
+  scanning_ = true;
+  const CPLErr result = body();
+  scanning_ = false;
+  scanned_block_.reset();
+  GDALRasterBand::FlushCache(false);
+  return result;
+}
+
+CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double* max, double* mean,
+                                 double* deviation) {
+  return GDALRasterBand::GetStatistics(approximate, force, min, max, mean, deviation);
+}
+
+CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
+                                     GDALProgressFunc progress, void* progress_data) {
+  mirror_overview_switch();
+  if (!reader_->caches()) return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  return scan([&] {
+    return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  });
+}
+
+CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
+  mirror_overview_switch();
+  if (!reader_->caches()) return source().ComputeRasterMinMax(approximate, min_and_max);
+  return scan([&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); });
+}
+
+// Histograms are looked up and saved by the source's own band, where no wrapper can stand in.
+CPLErr CachedBand::lend_blocks(const std::function<CPLErr()>& body) {
+  const std::int64_t columns = divide_up(nRasterXSize, nBlockXSize);
+  const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
+  const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *
+                       GDALGetDataTypeSizeBytes(eDataType);
+  if (!reader_->caches() || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return body();
+  const auto each_block = [&](const auto& action) {
+    for (std::int64_t block = 0; block < columns * rows; ++block) {
+      if (!action(static_cast<int>(block % columns), static_cast<int>(block / columns))) break;
+    }
+  };
+  std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
+  bool readable = true;
+  each_block([&](int column, int row) {
+    readable = IReadBlock(column, row, pixels.data()) == CE_None;
+    GDALRasterBlock* const block = readable ? source().GetLockedBlockRef(column, row, TRUE) : nullptr;
+    if (block == nullptr) return false;
+    std::memcpy(block->GetDataRef(), pixels.data(), pixels.size());
+    block->DropLock();
+    return true;
+  });
+  const CPLErr result = readable ? body() : CE_Failure;
+  each_block([&](int column, int row) { return source().FlushBlock(column, row, FALSE) == CE_None; });
+  return result;
+}
+
+CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside,
+                                int approximate, GDALProgressFunc progress, void* progress_data) {
+  mirror_overview_switch();
+  const auto compute = [&] {
+    return source().GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+  };
+  // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
+  double ignored = 0;
+  int saved_buckets = 0;
+  GUIntBig* saved = nullptr;
+  const bool lend = approximate == FALSE &&
+                    source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved, FALSE, nullptr, nullptr) != CE_None;
+  CPLFree(saved);
+  return lend ? lend_blocks(compute) : compute();
+}
+
+CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
+                                       GDALProgressFunc progress, void* progress_data) {
+  mirror_overview_switch();
+  const auto get = [&](int compute) {
+    return source().GetDefaultHistogram(min, max, buckets, counts, compute, progress, progress_data);
+  };
+  const CPLErr saved = get(FALSE);
+  return saved == CE_None || force == FALSE ? saved : lend_blocks([&] { return get(TRUE); });
+}
+
+}  // namespace rcache

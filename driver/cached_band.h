@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "cache_domain.h"
+#include "gdal_versions.h"
+#include "layer_reader.h"
+
+namespace rcache {
+
+class CachedDataset;
+class Wrappers;
+
+// A band that looks like its source and reads through the cache.
+class CachedBand final : public ProxyBandBase {
+ public:
+  // `dataset` is none for an overview or mask that belongs to no dataset.
+  CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset, std::shared_ptr<LayerReader> reader);
+
+  LayerReader& reader() const { return *reader_; }
+  // Among the reader's bands, from 1.
+  int number() const { return reader_->layers().bands.size() > 1 ? nBand : 1; }
+  BandPath path() const;
+
+  const char* GetDescription() const override { return source().GetDescription(); }
+  void SetDescription(const char* text) override { source().SetDescription(text); }
+  MetadataList GetMetadata(const char* domain) override;
+  const char* GetMetadataItem(const char* name, const char* domain) override;
+  GDALSuggestedBlockAccessPattern GetSuggestedBlockAccessPattern() const override {
+    return source().GetSuggestedBlockAccessPattern();
+  }
+
+  int64_t GetNoDataValueAsInt64(int* found) override { return source().GetNoDataValueAsInt64(found); }
+  uint64_t GetNoDataValueAsUInt64(int* found) override { return source().GetNoDataValueAsUInt64(found); }
+  CPLErr SetNoDataValue(double value) override { return nodata_changed(source().SetNoDataValue(value)); }
+  CPLErr SetNoDataValueAsInt64(int64_t value) override { return nodata_changed(source().SetNoDataValueAsInt64(value)); }
+  CPLErr SetNoDataValueAsUInt64(uint64_t value) override {
+    return nodata_changed(source().SetNoDataValueAsUInt64(value));
+  }
+  CPLErr DeleteNoDataValue() override { return nodata_changed(source().DeleteNoDataValue()); }
+
+  int GetOverviewCount() override;
+  GDALRasterBand* GetOverview(int index) override;
+  GDALRasterBand* GetRasterSampleOverview(GUIntBig samples) override {
+    return GDALRasterBand::GetRasterSampleOverview(samples);
+  }
+  GDALRasterBand* GetMaskBand() override;
+  CPLErr CreateMaskBand(int flags) override;
+
+  CPLErr GetStatistics(int approximate, int force, double* min, double* max, double* mean, double* deviation) override;
+  CPLErr ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
+                           GDALProgressFunc progress, void* progress_data) override;
+  CPLErr ComputeRasterMinMax(int approximate, double* min_and_max) override;
+  CPLErr GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside, int approximate,
+                      GDALProgressFunc progress, void* progress_data) override;
+  CPLErr GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
+                             GDALProgressFunc progress, void* progress_data) override;
+
+  CPLErr AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height, GDALDataType type,
+                    OptionList options) override;
+  CPLErr FlushCache(bool at_closing) override;
+
+ protected:
+  CPLErr IReadBlock(int column, int row, void* data) override;
+  CPLErr IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                   int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
+                   GDALRasterIOExtraArg* extra) override;
+  int IGetDataCoverageStatus(int x, int y, int width, int height, int stop_flags, double* percent) override {
+    return source().GetDataCoverageStatus(x, y, width, height, stop_flags, percent);
+  }
+
+ private:
+  CPLErr nodata_changed(CPLErr result);
+  void mirror_overview_switch();
+  bool interpolates(GDALRIOResampleAlg method);
+  // Runs one of GDAL's block-by-block scans, letting each block go as the next is read.
+  CPLErr scan(const std::function<CPLErr()>& body);
+  // Runs a scan of the source's own, with the cache's pixels lent to its block cache meanwhile.
+  CPLErr lend_blocks(const std::function<CPLErr()>& body);
+
+  Wrappers& wrappers_;
+  std::shared_ptr<LayerReader> reader_;
+  CacheDomain domain_;
+  bool scanning_ = false;
+  std::optional<std::pair<int, int>> scanned_block_;
+};
+
+}  // namespace rcache

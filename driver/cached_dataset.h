@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "cache_domain.h"
+#include "gdal_versions.h"
+#include "layer_reader.h"
+#include "wrappers.h"
+
+namespace rcache {
+
+// A dataset that looks like its source and reads through the cache.
+class CachedDataset final : public ProxyDatasetBase {
+ public:
+  // Opens the source, and wraps it if its driver is one that the settings allow. None if it does not open.
+  static std::unique_ptr<GDALDataset> open(OpenRequest request, const Settings& settings, const char* const* siblings);
+
+  // A handle's root, which owns its source.
+  CachedDataset(std::unique_ptr<SourceFile> file, GDALDatasetUniquePtr source, const Format& format);
+  // An overview or a mask. `place` tells where its first band is.
+  CachedDataset(Wrappers& wrappers, GDALDataset& source, const SourceLayers& place);
+  CachedDataset(const CachedDataset&) = delete;
+  CachedDataset& operator=(const CachedDataset&) = delete;
+  ~CachedDataset() override;
+
+  void for_each_reader(const std::function<void(LayerReader&)>& action) const;
+  // GDAL turns a dataset's overviews off through a method that is not virtual.
+  void mirror_overview_switch();
+  // Drops what the wrapper holds, and leaves the source alone.
+  void flush_wrapper(bool at_closing);
+
+  void SetDescription(const char* text) override;
+  MetadataList GetMetadata(const char* domain) override;
+  const char* GetMetadataItem(const char* name, const char* domain) override;
+  FlushResult FlushCache(bool at_closing) override;
+  CPLErr CreateMaskBand(int flags) override;
+  CPLErr AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height, GDALDataType type,
+                    int band_count, int* bands, OptionList options) override;
+  bool GetRawBinaryLayout(RawBinaryLayout& layout) override { return source_->GetRawBinaryLayout(layout); }
+  void ClearStatistics() override { source_->ClearStatistics(); }
+  std::shared_ptr<GDALGroup> GetRootGroup() const override { return source_->GetRootGroup(); }
+
+  // A netCDF file that is opened for both can hold vector layers too.
+  int GetLayerCount() RCACHE_CONST_SINCE_3_12 override { return source_ != nullptr ? source_->GetLayerCount() : 0; }
+  RCACHE_CONST_SINCE_3_12 OGRLayer* GetLayer(int index) RCACHE_CONST_SINCE_3_12 override {
+    return source_->GetLayer(index);
+  }
+  int TestCapability(const char* name) RCACHE_CONST_SINCE_3_12 override { return source_->TestCapability(name); }
+
+ protected:
+  GDALDataset* RefUnderlyingDataset() const override { return source_; }
+  CPLErr IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                   int buffer_height, GDALDataType type, int band_count, BandMap bands, GSpacing pixel_space,
+                   GSpacing line_space, GSpacing band_space, GDALRasterIOExtraArg* extra) override;
+  CPLErr IBuildOverviews(const char* method, int level_count, const int* levels, int band_count, const int* bands,
+                         GDALProgressFunc progress, void* progress_data, CSLConstList options) override;
+  int CloseDependentDatasets() override;
+  CPLErr close_source() override;
+  std::unique_ptr<GDALDataset> open_again() const override;
+
+ private:
+  void wrap_bands(const SourceLayers& place);
+  LayerReader* first_reader() const { return readers_.empty() ? nullptr : readers_.front().get(); }
+
+  std::unique_ptr<Wrappers> own_wrappers_;  // the root's
+  Wrappers& wrappers_;
+  GDALDataset* source_;  // none after closing
+  // One for all bands, or one each if they differ in type or block size.
+  std::vector<std::shared_ptr<LayerReader>> readers_;
+  CacheDomain domain_;
+};
+
+}  // namespace rcache

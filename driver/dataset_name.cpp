@@ -1,0 +1,47 @@
+#include "dataset_name.h"
+
+#include <filesystem>
+
+namespace rcache {
+namespace {
+
+bool take_if_local(const std::string& path, DatasetName& name) {
+  if (path.empty() || path.starts_with("/vsi")) return false;
+  name.stamp = FileStamp::of(path);
+  std::error_code error;
+  if (name.stamp) name.path = path.front() == '/' ? path : std::filesystem::absolute(path, error).string();
+  return !name.path.empty();
+}
+
+}  // namespace
+
+DatasetName DatasetName::parse(const std::string& name) {
+  DatasetName parts;
+  if (take_if_local(name, parts)) return parts;
+  // The file is the quoted field, or else the second: GTIFF_DIR alone puts a number before it.
+  std::size_t start = name.find(name.starts_with("GTIFF_DIR:") ? ":" : "\"", name.starts_with("GTIFF_DIR:") ? 10 : 0);
+  const bool quoted = start != std::string::npos && name[start] == '"';
+  if (start == std::string::npos) start = name.find(':');
+  if (start == std::string::npos) return {};
+  const std::size_t end = std::min(name.find(quoted ? '"' : ':', start + 1), name.size());
+  if (!take_if_local(name.substr(start + 1, end - start - 1), parts)) return {};
+  parts.prefix = name.substr(0, quoted ? start : start + 1);
+  parts.selector = name.substr(std::min(end + (quoted ? 2 : 1), name.size()));
+  return parts;
+}
+
+std::string without_credentials(std::string_view name) {
+  std::string text(name);
+  if (text.find("://") == std::string::npos && text.find("/vsi") == std::string::npos) return text;
+  if (const std::size_t query = text.find('?'); query != std::string::npos) {
+    text.erase(query, std::min(text.find('"', query), text.size()) - query);
+  }
+  for (std::size_t scheme = text.find("://"); scheme != std::string::npos; scheme = text.find("://", scheme + 1)) {
+    const std::size_t host = scheme + 3;
+    const std::size_t at = text.rfind('@', text.find('/', host));
+    if (at != std::string::npos && at >= host) text.erase(host, at + 1 - host);
+  }
+  return text;
+}
+
+}  // namespace rcache

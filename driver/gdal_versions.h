@@ -1,0 +1,158 @@
+#pragma once
+
+// Everything that differs between the GDAL versions that the plugin builds against.
+
+#include <gdal_priv.h>
+#include <gdal_proxy.h>
+#include <gdal_version.h>
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "rcache/variable_descriptor.h"
+
+#define RCACHE_GDAL_SINCE(major, minor) (GDAL_VERSION_NUM >= GDAL_COMPUTE_VERSION(major, minor, 0))
+
+#if RCACHE_GDAL_SINCE(3, 12)
+#define RCACHE_CONST_SINCE_3_12 const
+#else
+#define RCACHE_CONST_SINCE_3_12
+#endif
+
+namespace rcache {
+
+#if RCACHE_GDAL_SINCE(3, 10)
+using BandMap = BANDMAP_TYPE;
+constexpr unsigned kOpenFlagsOfTheWrapper = GDAL_OF_SHARED | GDAL_OF_THREAD_SAFE | GDAL_OF_FROM_GDALOPEN;
+// Tells an open from an attempt to identify the driver. Older versions give that one no raster flag.
+constexpr int kFromGdalOpen = GDAL_OF_FROM_GDALOPEN;
+#else
+using BandMap = int*;
+constexpr unsigned kOpenFlagsOfTheWrapper = GDAL_OF_SHARED;
+constexpr int kFromGdalOpen = 0;
+#endif
+
+using MetadataList = decltype(std::declval<GDALMajorObject>().GetMetadata(""));
+using FlushResult = decltype(std::declval<GDALDataset>().FlushCache(false));
+#if RCACHE_GDAL_SINCE(3, 13)
+using OptionList = CSLConstList;
+#else
+using OptionList = char**;
+#endif
+
+// Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
+constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
+
+inline std::optional<ElementType> element_type_of(GDALDataType type) {
+  using enum ElementType;
+  constexpr std::array kTypes = {
+      std::pair{GDT_Byte, kUInt8},
+      std::pair{GDT_UInt16, kUInt16},
+      std::pair{GDT_Int16, kInt16},
+      std::pair{GDT_UInt32, kUInt32},
+      std::pair{GDT_Int32, kInt32},
+      std::pair{GDT_UInt64, kUInt64},
+      std::pair{GDT_Int64, kInt64},
+      std::pair{GDT_Float32, kFloat32},
+      std::pair{GDT_Float64, kFloat64},
+      std::pair{GDT_CInt16, kComplexInt16},
+      std::pair{GDT_CInt32, kComplexInt32},
+      std::pair{GDT_CFloat32, kComplexFloat32},
+      std::pair{GDT_CFloat64, kComplexFloat64},
+#if RCACHE_GDAL_SINCE(3, 7)
+      std::pair{GDT_Int8, kInt8},
+#endif
+#if RCACHE_GDAL_SINCE(3, 11)
+      std::pair{GDT_Float16, kFloat16},
+      std::pair{GDT_CFloat16, kComplexFloat16},
+#endif
+  };
+  for (const auto& [theirs, ours] : kTypes) {
+    if (theirs == type) return ours;
+  }
+  return std::nullopt;
+}
+
+// What an open handle needs in order to decode, where its driver tells.
+inline std::int64_t decoder_memory_of([[maybe_unused]] GDALDataset& dataset) {
+#if RCACHE_GDAL_SINCE(3, 7)
+  return std::max<std::int64_t>(dataset.GetEstimatedRAMUsage(), 0);
+#else
+  return 0;
+#endif
+}
+
+// Gives the proxy band one way of naming its source, and a block cache of its own, in every version.
+class ProxyBandBase : public GDALProxyRasterBand {
+ public:
+  explicit ProxyBandBase(GDALRasterBand& source) : source_(source) {}
+
+  GDALRasterBand& source() const { return source_; }
+
+#if RCACHE_GDAL_SINCE(3, 10)
+  GDALRasterBlock* GetLockedBlockRef(int column, int row, int just_initialize) override {
+    return GDALRasterBand::GetLockedBlockRef(column, row, just_initialize);
+  }
+  GDALRasterBlock* TryGetLockedBlockRef(int column, int row) override {
+    return GDALRasterBand::TryGetLockedBlockRef(column, row);
+  }
+  CPLErr FlushBlock(int column, int row, int write) override { return GDALRasterBand::FlushBlock(column, row, write); }
+  CPLErr InterpolateAtPoint(double x, double y, GDALRIOResampleAlg method, double* real,
+                            double* imaginary) const override {
+    return GDALRasterBand::InterpolateAtPoint(x, y, method, real, imaginary);
+  }
+#endif
+
+ protected:
+#if RCACHE_GDAL_SINCE(3, 7)
+  GDALRasterBand* RefUnderlyingRasterBand(bool /*force_open*/) const override { return &source_; }
+#else
+  GDALRasterBand* RefUnderlyingRasterBand() const override { return &source_; }
+#endif
+
+ private:
+  GDALRasterBand& source_;
+};
+
+// Gives the proxy dataset one way of closing and of cloning in every version.
+class ProxyDatasetBase : public GDALProxyDataset {
+ public:
+#if RCACHE_GDAL_SINCE(3, 13)
+  CPLErr Close(GDALProgressFunc /*progress*/, void* /*data*/) override {
+    return std::max(close_source(), GDALDataset::Close());
+  }
+#elif RCACHE_GDAL_SINCE(3, 7)
+  CPLErr Close() override {
+    const CPLErr result = close_source();
+    return std::max(result, GDALDataset::Close());
+  }
+#endif
+#if RCACHE_GDAL_SINCE(3, 7)
+  GIntBig GetEstimatedRAMUsage() override { return RefUnderlyingDataset()->GetEstimatedRAMUsage(); }
+#endif
+
+ protected:
+  // May be called more than once.
+  virtual CPLErr close_source() = 0;
+  // None for a dataset that cannot be opened by name.
+  virtual std::unique_ptr<GDALDataset> open_again() const = 0;
+
+  static CPLErr close(GDALDataset* dataset) {
+#if RCACHE_GDAL_SINCE(3, 7)
+    return GDALClose(dataset);
+#else
+    GDALClose(dataset);
+    return CE_None;
+#endif
+  }
+
+#if RCACHE_GDAL_SINCE(3, 10)
+  // GDAL's own would open the source without the cache.
+  std::unique_ptr<GDALDataset> Clone(int scope, bool can_share_state) const override {
+    return CanBeCloned(scope, can_share_state) ? open_again() : nullptr;
+  }
+#endif
+};
+
+}  // namespace rcache

@@ -1,0 +1,222 @@
+#include "layer_reader.h"
+
+#include <memory_resource>
+#include <new>
+
+#include "report.h"
+#include "sources/formats.h"
+
+namespace rcache {
+namespace {
+
+// Below this, the source driver reads uncompressed data as fast as threads do.
+constexpr std::int64_t kSmallestUncachedRead = std::int64_t{1} << 20;
+// Decoding all of a variable that is smaller than this is too quick to matter.
+constexpr std::int64_t kSmallVariable = std::int64_t{16} << 20;
+constexpr std::int64_t kRepeatsWorthTelling = 16;
+
+struct Cancelled : std::exception {};
+
+// Reports the exception in flight as GDAL's error. Exceptions end here.
+CPLErr report_failure() {
+  try {
+    throw;
+  } catch (const Cancelled&) {
+    return CE_Failure;  // as GDAL does, without a message
+  } catch (const std::bad_alloc&) {
+    CPLError(CE_Failure, CPLE_OutOfMemory, "RCACHE: out of memory. Try a lower RCACHE_MEMORY_LIMIT.");
+  } catch (const std::exception& error) {
+    CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
+  }
+  return CE_Failure;
+}
+
+}  // namespace
+
+// Throws for a bad setting.
+bool LayerReader::bind() {
+  if (reader_ && route_->product->removed()) reset();
+  if (route_) return route_->provider != nullptr;
+  const Settings settings = Settings::read();
+  settings.apply();
+  try {
+    route_ = find_route(layers_, settings);
+    if (route_->product) {
+      reader_.emplace(route_->product, *route_->provider, route_->variable);
+      add_to_report(settings, *route_, reader_->variable());
+      trace_ = start_trace(settings, *route_, reader_->variable().grid());
+    } else if (route_->provider) {
+      uncached_grid_.emplace(route_->provider->describe(route_->variable));
+    }
+  } catch (const UseSourceDriver& verdict) {
+    use_source_driver(verdict.what());
+  } catch (...) {
+    reset();
+    throw;
+  }
+  return route_->provider != nullptr;
+}
+
+bool LayerReader::caches() {
+  try {
+    return bind() && reader_;
+  } catch (const std::exception&) {
+    return true;  // so that the read which follows reports it
+  }
+}
+
+void LayerReader::reset() {
+  reader_.reset();
+  uncached_grid_.reset();
+  route_.reset();
+}
+
+void LayerReader::use_source_driver(const std::string& reason) {
+  reset();
+  route_ = Route::through_source(reason);
+}
+
+void LayerReader::flush() {
+  if (!route_ || !route_->provider) return;
+  layers_.file->drop_private_product();
+  reset();
+}
+
+bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
+  if (!caches()) return true;
+  if (request.shrinks() && route_ && route_->hidden_overviews) return true;
+  // Drivers differ on whether a window of the buffer's size is resampled for being off the pixel grid.
+  if (request.same_size() && !request.nearest()) return !route_ || !route_->shifts_fractional_windows;
+  return request.width < request.columns.count / 100 &&
+         CPLTestBool(CPLGetConfigOption("GDAL_NO_COSTLY_OVERVIEW", "NO"));
+}
+
+std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<const int> bands) {
+  try {
+    GDALRasterBand& band = *layers_.bands.front();
+    layers_.first_read_is_whole = request.rows.count == band.GetYSize() && request.columns.count == band.GetXSize();
+    if (!bind()) return std::nullopt;
+    std::array<std::byte, 256> stack;
+    std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+    std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);
+    for (std::int64_t& layer : layers) layer += route_->first_layer - 1;
+
+    if (request.plain()) return read_selection(request, {layers, AxisSelection(request.rows), AxisSelection(request.columns)});
+    const NearestPicks picks(request, band.GetXSize(), band.GetYSize());
+    if (request.same_size() && !picks.are_the_window() && !(route_->shifts_fractional_windows && picks.unambiguous())) {
+      return std::nullopt;
+    }
+    return read_selection(request, {layers, picks.rows(), picks.columns()});
+  } catch (const UseSourceDriver& verdict) {
+    if (verdict.for_good()) use_source_driver(verdict.what());
+    return std::nullopt;
+  } catch (const std::exception&) {
+    return report_failure();
+  }
+}
+
+std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, const Selection& selection) {
+  const GDALDataType own_type = layers_.bands.front()->GetRasterDataType();
+  const GdalConverter converter(own_type, request.type);
+  const Target target{static_cast<std::byte*>(request.data), request.band_space, request.line_space,
+                      request.pixel_space, own_type == request.type ? nullptr : &converter};
+  ReadOptions options;
+  if (request.extra != nullptr && request.extra->pfnProgress != nullptr) {
+    options.progress = [extra = request.extra](double done) {
+      if (extra->pfnProgress(done, "", extra->pProgressData) == 0) throw Cancelled();
+    };
+  }
+  route_->provider->begin_request();
+
+  if (uncached_grid_) {
+    if (!worth_reading_uncached(selection)) return std::nullopt;
+    read_uncached(CacheManager::instance().pool(), *route_->provider, *uncached_grid_, selection, target, options);
+    return CE_None;
+  }
+  if (wastes_decoding(selection)) return std::nullopt;
+  if (trace_) trace_(selection);
+  const std::string name = accessor();
+  options.accessor = name;
+  if (reader_->read(selection, target, options) > 0) {
+    advise_on_budget();
+    Settings::read().apply();
+  }
+  return CE_None;
+}
+
+// The source driver keeps the blocks that it reads, which serves better a reader who comes back for the rest.
+bool LayerReader::worth_reading_uncached(const Selection& selection) const {
+  const ChunkGrid& grid = *uncached_grid_;
+  const auto touched = [](const GridAxis& axis, const AxisSelection& picks) {
+    return std::min(axis.chunks_of(picks.bounds()).count * axis.step, axis.size);
+  };
+  const std::int64_t elements = std::max(std::ssize(selection.layers), grid.chunk_box().layers.count) *
+                                touched(grid.rows(), selection.rows) * touched(grid.columns(), selection.columns);
+  return selection.elements() * grid.element_size() >= kSmallestUncachedRead && 2 * selection.elements() > elements;
+}
+
+// A point, or every twentieth row, needs few of the strips in a chunk. The source driver decodes just those, until
+// that has cost about as much as decoding them all would.
+bool LayerReader::wastes_decoding(const Selection& selection) {
+  const ChunkGrid& grid = reader_->variable().grid();
+  const std::int64_t strip = route_->strip_rows;
+  if (strip == 0 || rows_left_to_source_ > grid.rows().size / 4) return false;
+  const bool point = selection.rows.count() <= strip && selection.columns.bounds().count < grid.columns().size / 16;
+  const bool thinned = selection.rows.bounds().count >= 4 * strip * selection.rows.count();
+  if ((!point && !thinned) || grid.chunk_bytes() * grid.rows().chunks() < kSmallVariable) return false;
+  const std::int64_t slab = grid.place_of(selection.layers.front()).slab;
+  if (reader_->variable().has(grid.index_of(slab, grid.rows().chunk_of(selection.rows[0]), 0))) return false;
+  rows_left_to_source_ += std::max<std::int64_t>(1, (point ? 1 : selection.rows.count()) * strip *
+                                                        std::ssize(selection.layers) / grid.layer_count());
+  return true;
+}
+
+bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands) {
+  if (!caches() || !reader_) return false;
+  const ChunkGrid& grid = reader_->variable().grid();
+  const auto inside = [](const Range& range, std::int64_t size) { return range.count > 0 && Range{0, size}.contains(range); };
+  std::vector<std::int64_t> layers;
+  for (const int band : bands) {
+    if (!inside({band - 1, 1}, std::ssize(layers_.bands))) return false;
+    layers.push_back(route_->first_layer + band - 1);
+  }
+  if (!inside(rows, grid.rows().size) || !inside(columns, grid.columns().size)) return false;
+  route_->provider->begin_request();
+  reader_->advise(layers, rows, columns, accessor());
+  return true;
+}
+
+std::string LayerReader::accessor() const {
+  const std::string& own = layers_.file->request().accessor;
+  if (!own.empty()) return own;
+  const char* const name = CPLGetConfigOption(kAccessorOption, "");
+  return std::string(*name == '\0' ? kDefaultAccessor : name);
+}
+
+void LayerReader::advise_on_budget() {
+  const VariableCounts counts = reader_->variable().counts();
+  if (counts.repeat_loads < kRepeatsWorthTelling || 3 * counts.repeat_loads < counts.loads) return;
+  if (!layers_.file->first_advice()) return;
+  const std::int64_t megabytes = divide_up(counts.distinct_bytes + counts.distinct_bytes / 4, std::int64_t{1} << 20) + 1;
+  CPLDebug("RCACHE", "%s: %s of %s chunk loads were repeats. RCACHE_MEMORY_LIMIT=%sMB would end that.",
+           without_credentials(layers_.file->request().name).c_str(), std::to_string(counts.repeat_loads).c_str(),
+           std::to_string(counts.loads).c_str(), std::to_string(megabytes).c_str());
+}
+
+void LayerReader::describe(CPLStringList& items) {
+  try {
+    bind();
+  } catch (const std::exception&) {
+    report_failure();
+    return;
+  }
+  if (reader_) {
+    items.SetNameValue("CHUNK_SHAPE", shape_text(reader_->variable().grid().descriptor().chunk_shape).c_str());
+    items.SetNameValue("SHARED", route_->shared ? "YES" : "NO");
+  }
+  items.SetNameValue("CACHED", reader_ ? "YES" : "NO");
+  items.SetNameValue("READ_METHOD", route_->method());
+  items.SetNameValue("READ_REASON", route_->reason.c_str());
+}
+
+}  // namespace rcache

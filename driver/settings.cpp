@@ -1,0 +1,157 @@
+#include "settings.h"
+
+#include <cpl_conv.h>
+#include <cpl_multiproc.h>
+#include <cpl_string.h>
+#include <gdal.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <map>
+#include <stdexcept>
+
+#include "rcache/byte_size.h"
+#include "rcache/cache_manager.h"
+#include "sources/formats.h"
+
+namespace rcache {
+namespace {
+
+constexpr int kDefaultMostThreads = 8;
+constexpr int kMostThreads = 256;
+
+// An empty value counts as unset.
+CPLString option(const char* name) { return CPLString(CPLGetConfigOption(name, "")).Trim(); }
+
+[[noreturn]] void reject(const char* name, const std::string& accepted) {
+  throw std::invalid_argument(std::string(name) + "='" + option(name) + "' is not valid. Use " + accepted + ".");
+}
+
+std::optional<std::int64_t> size_option(const char* name) {
+  const std::string text = option(name);
+  if (text.empty()) return std::nullopt;
+  const auto size = parse_byte_size(text, text.back() == '%' ? CPLGetUsablePhysicalRAM() : 0);
+  if (!size) reject(name, "a size such as 512MB, 1.5G or 64 KiB, or a share of the memory such as 10%");
+  return size;
+}
+
+int usable_cores() {
+  static const int cores = [] {
+    cpu_set_t allowed;
+    const int counted = CPLGetNumCPUs();
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? std::min(counted, CPU_COUNT(&allowed)) : counted;
+  }();
+  return cores;
+}
+
+std::optional<int> thread_count(const std::string& text) {
+  if (EQUAL(text.c_str(), "ALL_CPUS")) return usable_cores();
+  int count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc{} || *end != '\0' || count < 1) return std::nullopt;
+  return count;
+}
+
+int threads_option() {
+  if (const std::string own = option("RCACHE_THREADS"); !own.empty()) {
+    const auto count = thread_count(own);
+    if (!count || *count > kMostThreads) {
+      reject("RCACHE_THREADS", "a whole number from 1 to " + std::to_string(kMostThreads) + ", or ALL_CPUS");
+    }
+    return *count;
+  }
+  const std::string shared = option("GDAL_NUM_THREADS");
+  if (shared.empty()) return std::min(usable_cores(), kDefaultMostThreads);
+  return std::min(thread_count(shared).value_or(1), kMostThreads);
+}
+
+bool switch_option(const char* name) {
+  const std::string text = option(name).toupper();
+  if (text.empty() || text == "YES" || text == "ON" || text == "TRUE" || text == "1") return true;
+  if (text == "NO" || text == "OFF" || text == "FALSE" || text == "0") return false;
+  reject(name, "YES or NO");
+}
+
+std::string drivers_option() {
+  const CPLStringList names(CSLTokenizeString2(option("RCACHE_DRIVERS").toupper(), ",; ", 0));
+  std::string drivers;
+  for (int i = 0; i < names.size(); ++i) {
+    bool known = false;
+    std::string accepted;
+    for (const Format& format : formats()) {
+      accepted += std::string(accepted.empty() ? "" : ", ") + format.driver;
+      if (!EQUAL(names[i], format.driver) && !EQUAL(names[i], format.other_name)) continue;
+      known = true;
+      drivers += "," + CPLString(format.driver).toupper() + ",";
+    }
+    if (!known) reject("RCACHE_DRIVERS", "names from this list, separated by commas: " + accepted);
+  }
+  return drivers;
+}
+
+std::string report_option() {
+  std::string text = option("RCACHE_REPORT");
+  if (EQUAL(text.c_str(), "stderr")) return "stderr";
+  if (!text.empty() && !CPLString(text).tolower().endsWith(".json")) {
+    reject("RCACHE_REPORT", "stderr, or the name of a file that ends in .json");
+  }
+  return text;
+}
+
+bool concerns_decoding(std::string_view name) {
+  constexpr std::array kWords = {"TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF",
+                                 "GRIB", "ZARR", "PNG", "WEBP", "HFA",  "RRD",    "PAM"};
+  return name != "GRIB_CACHEMAX" &&
+         std::ranges::any_of(kWords, [name](const char* word) { return name.find(word) != std::string_view::npos; });
+}
+
+}  // namespace
+
+Settings Settings::read() {
+  return {size_option("RCACHE_MEMORY_LIMIT"),
+          size_option("RCACHE_DISPOSE_THRESHOLD").value_or(CacheManager::kDefaultDisposeThreshold),
+          threads_option(),
+          switch_option("RCACHE_DIRECT_DECODE"),
+          drivers_option(),
+          report_option(),
+          option("RCACHE_TRACE")};
+}
+
+bool Settings::allows(std::string_view driver) const {
+  return drivers.empty() || drivers.find("," + CPLString(std::string(driver)).toupper() + ",") != std::string::npos;
+}
+
+void Settings::apply() const {
+  static std::atomic<std::int64_t> applied_limit = -1;
+  static std::atomic<std::int64_t> applied_threshold = -1;
+  CacheManager& manager = CacheManager::instance();
+  const std::int64_t limit = memory_limit ? *memory_limit : std::clamp<std::int64_t>(GDALGetCacheMax64(), 0, 1LL << 59);
+  if (applied_threshold.exchange(dispose_threshold) != dispose_threshold) manager.set_dispose_threshold(dispose_threshold);
+  if (applied_limit.exchange(limit) != limit) manager.set_memory_limit(limit);
+  manager.pool().set_threads(threads);
+}
+
+std::string decoding_options() {
+  std::map<std::string, std::string> options;
+  const auto collect = [&options](const char* const* list, bool any_case) {
+    for (; list != nullptr && *list != nullptr; ++list) {
+      const std::string_view entry = *list;
+      std::string_view name = entry.substr(0, entry.find('='));
+      const CPLString capitals = any_case ? CPLString(std::string(name)).toupper() : CPLString();
+      if (any_case) name = capitals;
+      if (concerns_decoding(name)) options[std::string(name)] = entry.substr(name.size());
+    }
+  };
+  collect(environ, false);
+  collect(CPLStringList(CPLGetConfigOptions()).List(), true);
+  collect(CPLStringList(CPLGetThreadLocalConfigOptions()).List(), true);
+  std::string text;
+  for (const auto& [name, value] : options) text.append(name).append(value).push_back('\0');
+  return text;
+}
+
+}  // namespace rcache

@@ -1,0 +1,112 @@
+#include "source_file.h"
+
+#include <chrono>
+#include <filesystem>
+#include <utility>
+
+#include "gdal_versions.h"
+
+namespace rcache {
+namespace {
+
+thread_local int opens_on_this_thread = 0;
+
+std::string resolved(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? path : real.string();
+}
+
+}  // namespace
+
+GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
+  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
+  const CPLConfigOptionSetter one_message("GRIB_CACHEMAX", "0", false);
+  ++opens_on_this_thread;
+  GDALDatasetUniquePtr dataset(GDALDataset::Open(name.c_str(), (flags & ~kOpenFlagsOfTheWrapper) | GDAL_OF_INTERNAL,
+                                                 drivers.List(), options.List(), siblings));
+  --opens_on_this_thread;
+  return dataset;
+}
+
+bool OpenRequest::in_progress() { return opens_on_this_thread > 0; }
+
+SourceFile::SourceFile(OpenRequest request)
+    : request_(std::move(request)),
+      opened_at_ns_(file_clock_ns()),
+      name_(DatasetName::parse(request_.name)),
+      options_at_open_(decoding_options()),
+      spare_handles_([this] { return open_spare(); }, HandleCost::kDescriptor) {}
+
+SourceFile::~SourceFile() { drop_private_product(); }
+
+GDALDatasetUniquePtr SourceFile::open(const char* const* siblings) {
+  const auto start = std::chrono::steady_clock::now();
+  GDALDatasetUniquePtr dataset = request_.open(siblings);
+  seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  dataset_ = dataset.get();
+  if (dataset && dataset->GetDriver() != nullptr) driver_ = dataset->GetDriver()->GetDescription();
+  return dataset;
+}
+
+GDALDatasetUniquePtr SourceFile::open_spare() const {
+  // The name may be relative to a folder that the program has left since.
+  if (decoding_options() != options_at_open_ || DatasetName::parse(request_.name).stamp != name_.stamp) {
+    throw UseSourceDriver("the source cannot be opened again as it was");
+  }
+  GDALDatasetUniquePtr dataset = request_.open();
+  if (!dataset) throw UseSourceDriver("the source cannot be opened again");
+  require_unchanged();
+  return dataset;
+}
+
+void SourceFile::require_unchanged() const {
+  if (name_.stamp && FileStamp::of(name_.path) != name_.stamp) {
+    throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::For::kGood);
+  }
+}
+
+std::shared_ptr<ProductCache> SourceFile::shared_product() {
+  const bool settled = name_.stamp && name_.stamp->settle();
+  require_unchanged();
+  return settled ? shared_product(name_.path, name_.stamp->text()) : nullptr;
+}
+
+std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version) const {
+  std::string identity = version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
+  CPLStringList options(request_.options);
+  options.Sort();
+  for (int i = 0; i < options.size(); ++i) identity.append(1, '\0').append(options[i]);
+  return CacheManager::instance().register_product(resolved(path), identity);
+}
+
+std::shared_ptr<ProductCache> SourceFile::private_product() {
+  static std::atomic<std::uint64_t> serial = 0;
+  if (!private_product_ || private_product_->removed()) {
+    private_product_ = CacheManager::instance().register_product(
+        name_.path.empty() ? without_credentials(request_.name) : resolved(name_.path), std::to_string(++serial));
+  }
+  return private_product_;
+}
+
+void SourceFile::drop_private_product() {
+  if (private_product_) CacheManager::instance().remove_product(*private_product_);
+}
+
+std::optional<std::string> SourceFile::sidecar_versions(GDALDataset& handle) const {
+  // The list may be relative to a folder that the program has left since.
+  if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
+  const CPLStringList files(handle.GetFileList());
+  std::string versions;
+  for (int i = 0; i < files.size(); ++i) {
+    // Statistics are saved there, and no pixel depends on it but through the nodata value.
+    if (CPLString(files[i]).endsWith(".aux.xml")) continue;
+    const std::optional<FileStamp> stamp = FileStamp::of(files[i]);
+    if (stamp == name_.stamp) continue;
+    if (!stamp || !stamp->unchanged_since(opened_at_ns_)) return std::nullopt;
+    versions += stamp->text();
+  }
+  return versions;
+}
+
+}  // namespace rcache

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+
+#include "sources/driver_call.h"
+
+namespace rcache {
+
+// Large enough that a chunk's bookkeeping vanishes beside its decoding.
+constexpr std::int64_t kStripGroupBytes = std::int64_t{256} << 10;
+
+// Gets chunks from the source driver: from the handle's own source, and on workers from spare handles.
+class GdalProvider : public DriverCaller {
+ public:
+  enum class Access : std::uint8_t {
+    kParallel,
+    kSerial,  // the driver decodes under one lock
+    kStream,  // the driver decodes from the top
+  };
+
+  // The layers must outlive the provider.
+  GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access);
+
+  VariableDescriptor describe(const std::string& /*variable*/) override { return descriptor_; }
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override;
+  int concurrency() const override;
+  std::optional<std::int64_t> next_row() const override;
+
+ private:
+  GDALRasterBand& twin_in(GDALDataset& spare) const;
+  void rewind();
+
+  const SourceLayers& layers_;
+  const VariableDescriptor descriptor_;
+  Access access_;
+  std::int64_t next_row_ = 0;
+  std::atomic<double> seconds_decoding_ = 0;
+};
+
+// Reads a window of a band in its own type, and leaves none of it in GDAL's block cache.
+bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& columns, void* target);
+
+// Completes a route with a GdalProvider.
+Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor, GdalProvider::Access access,
+                     std::string reason);
+
+// Groups of rows, all bands deep.
+VariableDescriptor stream_of(const SourceLayers& layers);
+
+}  // namespace rcache

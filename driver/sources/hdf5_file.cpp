@@ -1,0 +1,189 @@
+#include "sources/hdf5_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <limits>
+
+namespace rcache {
+namespace {
+
+thread_local Hdf5Session* current_session = nullptr;
+
+Hdf5Id single_valued_attribute(hid_t object, const char* name) {
+  Hdf5Id attribute(H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID);
+  const bool single = attribute.valid() && H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) == 1;
+  return single ? std::move(attribute) : Hdf5Id();
+}
+
+}  // namespace
+
+// The library may have shut down already when a handle is closed at exit.
+Hdf5Id::~Hdf5Id() {
+  if (valid() && H5Iis_valid(id_) > 0) H5Idec_ref(id_);
+}
+
+// A read-only virtual file driver over the session's file.
+struct Hdf5Session::Driver {
+  H5FD_t base;
+  haddr_t end_of_addresses;
+  haddr_t size;
+
+  static Driver& from(const H5FD_t* file) { return *reinterpret_cast<Driver*>(const_cast<H5FD_t*>(file)); }
+
+  static herr_t read(H5FD_t* /*file*/, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t offset, size_t size, void* data) {
+    if (current_session == nullptr) return -1;
+    if (current_session->intercepting_ && kind == H5FD_MEM_DRAW) {
+      current_session->intercepted_ = ChunkAddress{offset, size};
+      return current_session->intercepted_reads_fail_ ? -1 : 0;
+    }
+    // The library reads headers speculatively, past the end of the file.
+    const std::span target(static_cast<std::byte*>(data), size);
+    std::ranges::fill(target.subspan(current_session->file_.read(offset, target)), std::byte{});
+    return 0;
+  }
+
+  static H5FD_class_t description() {
+    H5FD_class_t driver{};
+#if H5_VERSION_GE(1, 13, 2)
+    driver.version = H5FD_CLASS_VERSION;
+    driver.value = 509;  // in the range that is free for private use
+#endif
+    driver.name = "rcache";
+    driver.maxaddr = std::numeric_limits<std::int64_t>::max();
+    driver.fc_degree = H5F_CLOSE_WEAK;
+    driver.open = [](const char*, unsigned, hid_t, haddr_t) -> H5FD_t* {
+      if (current_session == nullptr || !current_session->may_open_) return nullptr;
+      return &(new Driver{{}, 0, static_cast<haddr_t>(current_session->file_.size())})->base;
+    };
+    driver.close = [](H5FD_t* file) {
+      delete &from(file);
+      return 0;
+    };
+    driver.get_eoa = [](const H5FD_t* file, H5FD_mem_t) { return from(file).end_of_addresses; };
+    driver.set_eoa = [](H5FD_t* file, H5FD_mem_t, haddr_t end) {
+      from(file).end_of_addresses = end;
+      return 0;
+    };
+    driver.get_eof = [](const H5FD_t* file, H5FD_mem_t) { return from(file).size; };
+    driver.read = read;
+    driver.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; };
+    return driver;
+  }
+};
+
+Hdf5Session::Hdf5Session(LocalFile& file) : file_(file) {
+  H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  current_session = this;
+}
+
+Hdf5Session::~Hdf5Session() {
+  current_session = nullptr;
+  H5Eclear2(H5E_DEFAULT);
+  H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_);
+}
+
+bool Hdf5Session::available() {
+  static const bool thread_safe = [] {
+    // Registered after the library's own exit handler, and so run before it.
+    H5open();
+    std::atexit([] { CacheManager::instance().pool().stop(); });
+    hbool_t answer = false;
+    return H5is_library_threadsafe(&answer) >= 0 && answer;
+  }();
+  return thread_safe;
+}
+
+Hdf5Id Hdf5Session::open() {
+  static const H5FD_class_t description = Driver::description();
+  // The program may close the library, and with it the driver, between two files.
+  static std::atomic<hid_t> driver = H5I_INVALID_HID;
+  if (H5Iget_type(driver) != H5I_VFL) driver = H5FDregister(&description);
+  const Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
+  if (H5Pset_driver(access.get(), driver, nullptr) < 0) return Hdf5Id();
+  may_open_ = true;
+  Hdf5Id file(H5Fopen("rcache", H5F_ACC_RDONLY, access.get()));
+  may_open_ = false;
+  return file;
+}
+
+std::optional<ChunkAddress> Hdf5Session::locate(hid_t dataset, const std::vector<hsize_t>& origin) {
+  std::uint32_t skipped = 0;
+  std::byte untouched{};
+  intercepted_.reset();
+  intercepting_ = true;
+  intercepted_reads_fail_ = false;
+#if H5_VERSION_GE(2, 0, 0)
+  const herr_t status = H5Dread_chunk1(dataset, H5P_DEFAULT, origin.data(), &skipped, &untouched);
+#else
+  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, origin.data(), &skipped, &untouched);
+#endif
+  intercepting_ = false;
+  if (status < 0 || !intercepted_) return std::nullopt;
+  intercepted_->skipped_filters = skipped;
+  return intercepted_;
+}
+
+bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& origin, std::span<std::byte> value) {
+  const std::vector<hsize_t> one(origin.size(), 1);
+  const Hdf5Id in_file(H5Dget_space(dataset));
+  const Hdf5Id in_memory(H5Screate_simple(static_cast<int>(one.size()), one.data(), nullptr));
+  const Hdf5Id type(H5Tget_native_type(Hdf5Id(H5Dget_type(dataset)).get(), H5T_DIR_ASCEND));
+  if (H5Tget_size(type.get()) > value.size() ||
+      H5Sselect_hyperslab(in_file.get(), H5S_SELECT_SET, origin.data(), nullptr, one.data(), nullptr) < 0) {
+    return false;
+  }
+  intercepting_ = intercepted_reads_fail_ = true;
+  const herr_t status = H5Dread(dataset, type.get(), in_memory.get(), in_file.get(), H5P_DEFAULT, value.data());
+  intercepting_ = false;
+  return status >= 0;
+}
+
+std::optional<std::string> text_attribute(hid_t object, const char* name) {
+  const Hdf5Id attribute = single_valued_attribute(object, name);
+  if (!attribute.valid()) return std::nullopt;
+  const Hdf5Id type(H5Aget_type(attribute.get()));
+  if (H5Tget_class(type.get()) != H5T_STRING) return std::nullopt;
+  if (H5Tis_variable_str(type.get()) > 0) {
+    char* characters = nullptr;
+    if (H5Aread(attribute.get(), type.get(), static_cast<void*>(&characters)) < 0) return std::nullopt;
+    std::string text = characters == nullptr ? "" : characters;
+    H5free_memory(characters);
+    return text;
+  }
+  std::string text(H5Tget_size(type.get()), '\0');
+  if (H5Aread(attribute.get(), type.get(), text.data()) < 0) return std::nullopt;
+  return text.substr(0, text.find('\0'));
+}
+
+std::optional<double> number_attribute(hid_t object, const char* name) {
+  const Hdf5Id attribute = single_valued_attribute(object, name);
+  double number = 0;
+  if (!attribute.valid() || H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, &number) < 0) return std::nullopt;
+  return number;
+}
+
+std::vector<std::string> find_links(hid_t file, const std::string& group, bool recursive,
+                                    const std::function<bool(const std::string&)>& matches) {
+  std::vector<std::string> found;
+  std::function<void(const char*)> consider = [&](const char* link) {
+    if (matches(link)) found.emplace_back(link);
+  };
+  const auto visit = [](hid_t, const char* link, const H5L_info_t*, void* data) {
+    (*static_cast<decltype(consider)*>(data))(link);
+    return herr_t{0};
+  };
+  const herr_t status =
+      recursive ? H5Lvisit_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, visit, &consider, H5P_DEFAULT)
+                : H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, visit, &consider, H5P_DEFAULT);
+  return status < 0 ? std::vector<std::string>() : found;
+}
+
+std::vector<hsize_t> shape_of(hid_t dataset) {
+  std::array<hsize_t, H5S_MAX_RANK> sizes{};
+  const int rank = H5Sget_simple_extent_dims(Hdf5Id(H5Dget_space(dataset)).get(), sizes.data(), nullptr);
+  return {sizes.begin(), sizes.begin() + std::max(rank, 0)};
+}
+
+}  // namespace rcache

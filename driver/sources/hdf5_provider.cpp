@@ -1,0 +1,118 @@
+#include "sources/hdf5_provider.h"
+
+#include <functional>
+#include <numeric>
+
+namespace rcache {
+namespace {
+
+// A chunk is stored at its full size even at an edge. Gives the position there of a layer of the chunk as cut.
+std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Extents& full_shape) {
+  std::int64_t position = 0;
+  std::int64_t stride = 1;
+  for (std::size_t axis = cut_shape.size() - 2; axis-- > 0;) {
+    position += layer % cut_shape[axis] * stride;
+    layer /= cut_shape[axis];
+    stride *= full_shape[axis];
+  }
+  return position;
+}
+
+}  // namespace
+
+VariableDescriptor Hdf5Provider::describe(const std::string& /*name*/) {
+  VariableDescriptor descriptor = variable_->stored;
+  const std::size_t rows = descriptor.shape.size() - 2;
+  const std::int64_t step = descriptor.chunk_shape[rows];
+  if (variable_->upside_down) descriptor.row_shift = (step - descriptor.shape[rows] % step) % step;
+  return descriptor;
+}
+
+std::int64_t Hdf5Provider::stored_elements() const {
+  const Extents& shape = variable_->stored.chunk_shape;
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                             std::span<std::byte> target) {
+  const Hdf5Variable& variable = *variable_;
+  std::vector<hsize_t> origin(chunk.offsets.begin(), chunk.offsets.end());
+  if (variable.upside_down) origin[origin.size() - 2] = static_cast<hsize_t>(grid.rows().size - chunk.rows().end());
+  ChunkAddress address;
+  const std::optional<DecodedChunk> decoded = decode(origin, address);
+
+  const std::int64_t size = grid.element_size();
+  const std::int64_t layer_elements = part.rows.count * part.columns.count;
+  for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
+    std::byte* const to = target.data() + (layer - part.layers.start) * layer_elements * size;
+    if (decoded) {
+      const std::int64_t top = stored_layer(layer, chunk.shape, variable.stored.chunk_shape) * grid.rows().step;
+      for (std::int64_t row = part.rows.start; row < part.rows.end(); ++row) {
+        const std::int64_t stored_row = top + (variable.upside_down ? chunk.rows().count - 1 - row : row);
+        std::byte* const line = to + (row - part.rows.start) * part.columns.count * size;
+        decoded->take(stored_row * grid.columns().step + part.columns.start, part.columns.count, line);
+        if (variable.nodata_rule) apply_nodata_rule(*variable.nodata_rule, line, part.columns.count);
+      }
+    } else {
+      copy_strided(reinterpret_cast<const std::byte*>(&address.offset), 0, size, layer_elements, to);
+      if (variable.nodata_rule) apply_nodata_rule(*variable.nodata_rule, to, layer_elements);
+    }
+  }
+}
+
+// Gives nothing for an absent chunk.
+std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& origin, ChunkAddress& address) {
+  const Hdf5Variable& variable = *variable_;
+  LocalFile file(variable.file);
+  try {
+    address = address_of(file, origin);
+    const auto file_size = static_cast<std::uint64_t>(file.size());
+    if (address.size == 0) return std::nullopt;
+    if (address.size > file_size || address.offset > file_size - address.size) {
+      throw DamagedChunk("it lies beyond the end of the file");
+    }
+    Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
+    if (file.read(address.offset, stored.span()) != address.size) throw DamagedChunk("it cannot be read");
+    file.require_unchanged();
+    std::vector<Codec> codecs;
+    for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
+      if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
+    }
+    return DecodedChunk(std::move(stored), codecs, {stored_elements(), size_of(variable.stored.type), variable.big_endian});
+  } catch (const DamagedChunk& damage) {
+    file.require_unchanged();
+    std::string place;
+    for (const hsize_t offset : origin) place += (place.empty() ? "" : ", ") + std::to_string(offset);
+    throw DamagedChunk(variable.file.path + ", variable " + variable.path + ": the chunk at (" + place +
+                       ") is damaged: " + damage.what());
+  }
+}
+
+ChunkAddress Hdf5Provider::address_of(LocalFile& file, const std::vector<hsize_t>& origin) {
+  std::int64_t number = 0;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    const GridAxis grid{variable_->stored.shape[axis], variable_->stored.chunk_shape[axis]};
+    number = number * grid.chunks() + grid.chunk_of(static_cast<std::int64_t>(origin[axis]));
+  }
+  if (const auto known = variable_->known_address(number)) return *known;
+
+  const std::lock_guard lock(mutex_);
+  Hdf5Session session(file);
+  if (!dataset_.valid()) {
+    file_ = session.open();
+    dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
+    if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");
+  }
+  std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
+  if (!address) {
+    address.emplace();
+    if (!session.read_fill_value(dataset_.get(), origin, std::as_writable_bytes(std::span(&address->offset, 1)))) {
+      throw DamagedChunk("the chunk index cannot be read");
+    }
+  }
+  file.require_unchanged();
+  variable_->remember(number, *address);
+  return *address;
+}
+
+}  // namespace rcache

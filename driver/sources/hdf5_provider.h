@@ -1,0 +1,38 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <mutex>
+
+#include "sources/hdf5_variable.h"
+#include "sources/route.h"
+
+namespace rcache {
+
+// Decodes the chunks of a netCDF-4 or HDF5 variable itself. Only their addresses come from libhdf5, so decoding
+// is not under its lock.
+class Hdf5Provider final : public SourceProvider {
+ public:
+  explicit Hdf5Provider(std::shared_ptr<Hdf5Variable> variable) : variable_(std::move(variable)) {}
+
+  VariableDescriptor describe(const std::string& name) override;
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override;
+  int concurrency() const override { return std::numeric_limits<int>::max(); }
+  std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override {
+    return stored_elements() * size_of(variable_->stored.type) * 7 / 4;
+  }
+
+ private:
+  std::int64_t stored_elements() const;
+  // For an absent chunk, the size is 0 and the offset's bytes hold the fill value.
+  ChunkAddress address_of(LocalFile& file, const std::vector<hsize_t>& origin);
+  std::optional<DecodedChunk> decode(const std::vector<hsize_t>& origin, ChunkAddress& address);
+
+  const std::shared_ptr<Hdf5Variable> variable_;
+  std::mutex mutex_;  // guards the two below
+  Hdf5Id file_;
+  Hdf5Id dataset_;
+};
+
+}  // namespace rcache

@@ -1,0 +1,147 @@
+// Chooses how the variables of GDAL's netCDF and HDF5 drivers are read.
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "gdal_versions.h"
+#include "sources/formats.h"
+#include "sources/gdal_provider.h"
+#include "sources/hdf5_provider.h"
+#include "sources/netcdf_bands.h"
+
+namespace rcache {
+namespace {
+
+using Storage = Hdf5Variable::Storage;
+
+// The libraries' own caches, through which a driver reads the layers of a chunk one by one. One of netCDF's blocks
+// can straddle two chunks.
+constexpr std::int64_t kNetcdfChunkCache = (std::int64_t{16} << 20) / 2;
+constexpr std::int64_t kHdf5ChunkCache = std::int64_t{1} << 20;
+
+bool is_classic_netcdf(LocalFile& file) {
+  std::array<char, 3> magic{};
+  file.read(0, std::as_writable_bytes(std::span(magic)));
+  return magic == std::array{'C', 'D', 'F'};
+}
+
+bool has_equal_axes(const Extents& shape) { return std::set(shape.begin(), shape.end()).size() < shape.size(); }
+
+void inspect_netcdf(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
+  std::optional<bool> upside_down;
+  {
+    LocalFile file(variable->file);
+    if (is_classic_netcdf(file)) variable->storage = Storage::kUnfiltered;
+    if (variable->storage == Storage::kUnfiltered || !Hdf5Session::available()) return;
+    Hdf5Session session(file);
+    const Hdf5Id root = session.open();
+    variable->path = find_netcdf_variable(root.get(), layers);
+    const Hdf5Id dataset(H5Dopen2(root.get(), variable->path.c_str(), H5P_DEFAULT));
+    if (!dataset.valid()) return;
+    variable->inspect(dataset.get(), layers.in_blocks(1));
+    variable->unrepeatable = may_be_longitude(dataset.get(), variable->path);
+    if (variable->storage != Storage::kFiltered || variable->unrepeatable || !variable->obstacle.empty()) return;
+    find_nodata_rule(dataset.get(), layers, *variable);
+    if (!variable->obstacle.empty()) return;
+    upside_down = orientation_from_coordinates(dataset.get(), layers);
+  }
+  try {
+    if (!upside_down) upside_down = orientation_from_pixels(variable, layers);
+  } catch (const DamagedChunk&) {
+    upside_down.reset();  // the read that needs the chunk will report it
+  }
+  variable->upside_down = upside_down.value_or(false);
+  if (!upside_down) variable->obstacle = "it is not certain whether the driver turns it upside down";
+}
+
+// The driver's names have underscores for spaces, in any case. Empty unless exactly one dataset matches.
+std::string find_hdf5_dataset(hid_t file, const std::string& selector) {
+  std::string path;
+  const CPLStringList parts(CSLTokenizeString2(selector.c_str(), "/", 0));
+  for (int i = 0; i < parts.size(); ++i) {
+    const std::vector<std::string> links = find_links(file, path + '/', false, [&](const std::string& link) {
+      return EQUAL(CPLString(link).replaceAll(' ', '_').c_str(), CPLString(parts[i]).replaceAll(' ', '_').c_str());
+    });
+    if (links.size() != 1) return {};
+    path += '/' + links.front();
+  }
+  return path;
+}
+
+void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
+  if (!Hdf5Session::available()) return;
+  // For a file with one image, too, the driver describes the dataset by the image's own name.
+  const std::string selector = DatasetName::parse(layers.file->dataset().GetDescription()).selector;
+  LocalFile file(variable->file);
+  Hdf5Session session(file);
+  const Hdf5Id root = session.open();
+  variable->path = find_hdf5_dataset(root.get(), selector);
+  const Hdf5Id dataset(H5Dopen2(root.get(), variable->path.c_str(), H5P_DEFAULT));
+  if (!dataset.valid()) return;
+  variable->inspect(dataset.get(), layers.in_blocks(1));
+  // HDF-EOS names its axes, and the driver follows their order.
+  const Extents& shape = variable->stored.shape;
+  if (shape.size() > 3 || layers.interleaved() || (variable->path.starts_with("/HDFEOS") && has_equal_axes(shape))) {
+    variable->stored = {};
+    variable->obstacle = "its axes may not be those of the bands";
+  }
+}
+
+// GDAL's blocks, as deep as the stored chunks where the library then decodes each once.
+VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers, std::int64_t chunk_cache) {
+  VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
+  if (variable.stored.shape.empty()) group_strips(blocks, kStripGroupBytes);
+  if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > chunk_cache) return blocks;
+  return variable.stored;
+}
+
+Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const SourceLayers&), std::int64_t chunk_cache,
+                 const SourceLayers& layers, const Settings& settings) {
+  Route route = Route::cached(layers);
+  const DatasetName& name = layers.file->name();
+  const auto variable = std::static_pointer_cast<Hdf5Variable>(route.product->notes(route.variable, [&] {
+    auto found = std::make_shared<Hdf5Variable>();
+    if (!route.shared || !name.stamp || !layers.path.stays_in_root()) return found;
+    found->file = {name.path, *name.stamp};
+    inspect(found, layers);
+    layers.file->require_unchanged();
+    return found;
+  }));
+  if (variable->storage == Storage::kUnfiltered) return Route::through_source(kUncompressed);
+  if (variable->unrepeatable) return Route::through_source("the driver may shift these longitudes");
+  if (variable->storage == Storage::kUnknown) {
+    // Its data could lie in another file.
+    route.product = layers.file->private_product();
+    route.shared = false;
+    return through_driver(std::move(route), layers, chunks_through_driver(*variable, layers, 0),
+                          GdalProvider::Access::kSerial, "its storage could not be inspected");
+  }
+
+  // The same for every name of the variable.
+  route.variable = variable->path;
+  if (!settings.direct_decode || !variable->obstacle.empty()) {
+    return through_driver(std::move(route), layers, chunks_through_driver(*variable, layers, chunk_cache),
+                          GdalProvider::Access::kSerial, settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff);
+  }
+  route.variable += "\ndirect";
+  route.provider = std::make_unique<Hdf5Provider>(variable);
+  route.direct = true;
+  for (const Codec codec : variable->codecs) route.reason += (route.reason.empty() ? "" : ", ") + std::string(name_of(codec));
+  return route;
+}
+
+}  // namespace
+
+Route route_netcdf(const SourceLayers& layers, const Settings& settings) {
+  Route route = route_with(inspect_netcdf, kNetcdfChunkCache, layers, settings);
+  route.shifts_fractional_windows = true;
+  return route;
+}
+
+Route route_hdf5(const SourceLayers& layers, const Settings& settings) {
+  return route_with(inspect_hdf5, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : kHdf5ChunkCache,
+                    layers, settings);
+}
+
+}  // namespace rcache

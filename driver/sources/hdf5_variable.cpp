@@ -1,0 +1,105 @@
+#include "sources/hdf5_variable.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace rcache {
+namespace {
+
+constexpr H5Z_filter_t kZstdFilter = 32015;
+constexpr std::int64_t kBytesPerAddress = 64;
+// Beyond this, the index starts afresh: looking an address up again costs little beside decoding its chunk.
+constexpr std::size_t kMostAddresses = 1 << 14;
+// The format's own limit.
+constexpr double kLargestChunkBytes = 0x1p32;
+
+double product_of(std::span<const hsize_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), 1.0, [](double a, hsize_t b) { return a * static_cast<double>(b); });
+}
+
+}  // namespace
+
+std::optional<ChunkAddress> Hdf5Variable::known_address(std::int64_t chunk) {
+  const std::lock_guard lock(mutex_);
+  const auto known = index_.find(chunk);
+  return known == index_.end() ? std::nullopt : std::optional(known->second);
+}
+
+void Hdf5Variable::remember(std::int64_t chunk, const ChunkAddress& address) {
+  const std::lock_guard lock(mutex_);
+  if (index_.size() >= kMostAddresses) index_.clear();
+  index_[chunk] = address;
+  index_size_ = std::ssize(index_);
+}
+
+std::int64_t Hdf5Variable::bytes() const { return 1024 + kBytesPerAddress * index_size_; }
+
+void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
+  const Hdf5Id creation(H5Dget_create_plist(dataset));
+  const H5D_layout_t layout = H5Pget_layout(creation.get());
+  if (layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL) {
+    obstacle = "its data lies in other files";
+    return;
+  }
+  storage = layout == H5D_CHUNKED && H5Pget_nfilters(creation.get()) > 0 ? Storage::kFiltered : Storage::kUnfiltered;
+  if (storage == Storage::kUnfiltered) return;
+
+  const std::vector<hsize_t> shape = shape_of(dataset);
+  const std::size_t rank = shape.size();
+  std::vector<hsize_t> chunk(rank);
+  if (rank < 2 || H5Pget_chunk(creation.get(), static_cast<int>(rank), chunk.data()) < 0 ||
+      std::cmp_not_equal(shape[rank - 1], bands.shape[2]) || std::cmp_not_equal(shape[rank - 2], bands.shape[1]) ||
+      product_of(std::span(shape).first(rank - 2)) != static_cast<double>(bands.shape[0]) || product_of(chunk) == 0 ||
+      product_of(chunk) * static_cast<double>(size_of(bands.type)) > kLargestChunkBytes) {
+    obstacle = "its axes are not those of the bands";
+    return;
+  }
+  stored = {{}, bands.type, {shape.begin(), shape.end()}, {chunk.begin(), chunk.end()}};
+  obstacle = inspect_filters(creation.get());
+  if (obstacle.empty()) obstacle = inspect_type(dataset);
+}
+
+std::string Hdf5Variable::inspect_filters(hid_t creation) {
+  unsigned chunk_options = 0;
+  if (H5Pget_chunk_opts(creation, &chunk_options) < 0 || chunk_options != 0) return "its edge chunks are not filtered";
+  int compressors = 0;
+  for (int position = 0; position < H5Pget_nfilters(creation); ++position) {
+    unsigned flags = 0;
+    unsigned first_value = 0;
+    std::size_t values = 1;
+    const H5Z_filter_t filter =
+        H5Pget_filter2(creation, static_cast<unsigned>(position), &flags, &values, &first_value, 0, nullptr, nullptr);
+    // Where libhdf5 has no zstd plugin, stock GDAL cannot read the variable either.
+    if (filter == H5Z_FILTER_DEFLATE || (filter == kZstdFilter && H5Zfilter_avail(filter) > 0)) {
+      codecs.push_back(filter == kZstdFilter ? Codec::kZstd : Codec::kDeflate);
+      if (++compressors > 1) return "it is compressed twice";
+    } else if (filter == H5Z_FILTER_SHUFFLE && first_value == size_of(stored.type)) {
+      codecs.push_back(Codec::kShuffle);
+    } else if (filter == H5Z_FILTER_FLETCHER32) {
+      codecs.push_back(Codec::kFletcher32);
+    } else {
+      return "it uses HDF5 filter " + std::to_string(filter);
+    }
+  }
+  return {};
+}
+
+std::string Hdf5Variable::inspect_type(hid_t dataset) {
+  const Hdf5Id type(H5Dget_type(dataset));
+  const bool floating = stored.type == ElementType::kFloat32 || stored.type == ElementType::kFloat64;
+  const std::vector<hid_t> plain_types =
+      floating ? std::vector{H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE}
+               : std::vector{H5T_STD_I8LE,  H5T_STD_I8BE,  H5T_STD_U8LE,  H5T_STD_U8BE,  H5T_STD_I16LE, H5T_STD_I16BE,
+                             H5T_STD_U16LE, H5T_STD_U16BE, H5T_STD_I32LE, H5T_STD_I32BE, H5T_STD_U32LE, H5T_STD_U32BE,
+                             H5T_STD_I64LE, H5T_STD_I64BE, H5T_STD_U64LE, H5T_STD_U64BE};
+  if ((!floating && stored.type > ElementType::kInt64) || std::cmp_not_equal(H5Tget_size(type.get()), size_of(stored.type)) ||
+      std::ranges::none_of(plain_types, [&](hid_t plain) { return H5Tequal(type.get(), plain) > 0; })) {
+    return "the driver converts its data type";
+  }
+  big_endian = H5Tget_order(type.get()) == H5T_ORDER_BE;
+  is_signed = floating || H5Tget_sign(type.get()) == H5T_SGN_2;
+  return {};
+}
+
+}  // namespace rcache

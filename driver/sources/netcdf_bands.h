@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "sources/hdf5_variable.h"
+#include "sources/route.h"
+
+// How GDAL's netCDF driver turns a variable into bands.
+
+namespace rcache {
+
+// The variable's path in the file. Empty if it is not certain.
+std::string find_netcdf_variable(hid_t file, const SourceLayers& layers);
+
+// Whether the driver may take 360 off the variable's values, which it decides at the first block that it reads.
+bool may_be_longitude(hid_t dataset, const std::string& path);
+
+// Sets the variable's nodata rule, or its obstacle if the driver's is not certain.
+void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable);
+
+// Whether the driver turns the grid upside down, where the coordinates leave no doubt.
+std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLayers& layers);
+// The same, found by comparing a few of the driver's pixels with both. The variable must be the right way up so far.
+std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers);
+
+}  // namespace rcache

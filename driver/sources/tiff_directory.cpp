@@ -1,0 +1,60 @@
+#include "sources/tiff_directory.h"
+
+#include <cstdio>
+
+namespace rcache {
+
+TiffDirectory::TiffDirectory(LocalFile& file, std::uint64_t offset) : file_(&file) {
+  const auto complain = [](TIFF*, void* self, const char*, const char*, va_list) {
+    from(self).complained_ = true;
+    return 1;
+  };
+  const auto read = [](thandle_t self, void* data, tmsize_t size) {
+    const std::size_t count =
+        from(self).file_->read(from(self).position_, {static_cast<std::byte*>(data), static_cast<std::size_t>(size)});
+    from(self).position_ += count;
+    return static_cast<tmsize_t>(count);
+  };
+  const auto size = [](thandle_t self) { return static_cast<toff_t>(from(self).file_->size()); };
+  const auto seek = [](thandle_t self, toff_t distance, int origin) {
+    TiffDirectory& directory = from(self);
+    if (origin == SEEK_END) distance += static_cast<toff_t>(directory.file_->size());
+    return directory.position_ = distance + (origin == SEEK_CUR ? directory.position_ : 0);
+  };
+  const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(TIFFOpenOptionsAlloc(),
+                                                                                 TIFFOpenOptionsFree);
+  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), complain, this);
+  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), complain, this);
+  // As GDAL opens it: no mapping, block offsets on demand, and one large uncompressed strip chopped up.
+  tiff_.reset(TIFFClientOpenExt(
+      "", "rmOC", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{0}; }, seek, [](thandle_t) { return 0; },
+      size, nullptr, nullptr, options.get()));
+  if (!tiff_ || (TIFFCurrentDirOffset(tiff_.get()) != offset && TIFFSetSubDirectory(tiff_.get(), offset) == 0)) {
+    throw UseSourceDriver("libtiff cannot read the directory");
+  }
+}
+
+bool TiffDirectory::take_over_predictor() {
+  const auto codec = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+  const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+  if (codec == COMPRESSION_NONE || codec == COMPRESSION_PACKBITS || format == SAMPLEFORMAT_COMPLEXINT ||
+      format == SAMPLEFORMAT_COMPLEXIEEEFP || tag<std::uint16_t>(TIFFTAG_PREDICTOR) != PREDICTOR_HORIZONTAL) {
+    return false;
+  }
+  return TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE) != 0;
+}
+
+bool TiffDirectory::decode(LocalFile& file, std::uint32_t block, std::span<std::byte> target) {
+  file_ = &file;
+  complained_ = false;
+  const auto size = static_cast<tmsize_t>(target.size());
+  const std::uint64_t stored = TIFFGetStrileByteCount(tiff_.get(), block);
+  if (stored == 0 || stored > static_cast<std::uint64_t>(file.size()) || TIFFGetStrileOffset(tiff_.get(), block) == 0 ||
+      (stored < target.size() && tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE)) {
+    return false;
+  }
+  const auto read = tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+  return read(tiff_.get(), block, target.data(), size) == size && !complained_;
+}
+
+}  // namespace rcache

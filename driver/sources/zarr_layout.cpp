@@ -1,0 +1,117 @@
+#include "sources/zarr_layout.h"
+
+#include <cpl_json.h>
+#include <cpl_string.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "sources/quiet_errors.h"
+
+namespace rcache {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kDeepestGroup = 32;
+
+Extents extents_of(const CPLJSONArray& array) {
+  Extents extents;
+  for (int i = 0; i < array.Size(); ++i) extents.push_back(array[i].ToLong());
+  return extents;
+}
+
+bool compresses(const CPLJSONArray& codecs) {
+  for (int i = 0; i < codecs.Size(); ++i) {
+    const std::string name = codecs[i].GetString("name");
+    if (name == "sharding_indexed" ? compresses(codecs[i].GetArray("configuration/codecs"))
+                                   : name != "bytes" && name != "endian") {
+      return true;
+    }
+  }
+  return false;
+}
+
+// None if the folder is not an array's.
+std::optional<ZarrLayout> array_in(const fs::path& folder) {
+  const bool version_2 = FileStamp::of(folder / ".zarray").has_value();
+  const fs::path metadata = folder / (version_2 ? ".zarray" : "zarr.json");
+  CPLJSONDocument document;
+  const QuietErrors quiet;
+  if (!FileStamp::of(metadata) || !document.Load(metadata)) return std::nullopt;
+  const CPLJSONObject json = document.GetRoot();
+  if (!json["shape"].IsValid()) return std::nullopt;
+
+  ZarrLayout layout;
+  layout.folder = folder;
+  layout.shape = extents_of(json.GetArray("shape"));
+  if (version_2) {
+    layout.file_shape = extents_of(json.GetArray("chunks"));
+    layout.separator = json.GetString("dimension_separator", ".");
+    if (layout.separator.empty()) layout.separator = ".";
+    layout.compressed = json["compressor"].GetType() == CPLJSONObject::Type::Object;
+    return layout;
+  }
+  const std::string encoding = json.GetString("chunk_key_encoding/name");
+  if (json.GetString("chunk_grid/name") == "regular" && (encoding == "default" || encoding == "v2") &&
+      json.GetArray("storage_transformers").Size() == 0) {
+    layout.file_shape = extents_of(json.GetArray("chunk_grid/configuration/chunk_shape"));
+  }
+  layout.separator = json.GetString("chunk_key_encoding/configuration/separator", encoding == "v2" ? "." : "/");
+  layout.key_prefix = encoding == "v2" ? "" : "c" + layout.separator;
+  layout.compressed = compresses(json.GetArray("codecs"));
+  return layout;
+}
+
+void collect_rasters(const fs::path& folder, int depth, std::vector<ZarrLayout>& found) {
+  if (std::optional<ZarrLayout> array = array_in(folder)) {
+    if (array->shape.size() >= 2) found.push_back(std::move(*array));
+    return;
+  }
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (depth < kDeepestGroup && entry.is_directory(error)) collect_rasters(entry.path(), depth + 1, found);
+  }
+}
+
+}  // namespace
+
+std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::string& first_listed_file) {
+  std::error_code error;
+  if (!fs::is_directory(name.path, error)) return std::nullopt;
+  const fs::path root = (fs::path(name.path) / "x").parent_path();
+  const CPLStringList fields(CSLTokenizeString2(name.selector.c_str(), ":", CSLT_HONOURSTRINGS));
+  std::vector<ZarrLayout> found;
+  if (!fields.empty()) {
+    // An array that is opened by its own folder goes by that folder's name.
+    std::optional<ZarrLayout> array = array_in(root);
+    if (!array) array = array_in(root / fs::path(fields[0]).relative_path());
+    if (array) found.push_back(std::move(*array));
+  } else {
+    collect_rasters(root, 0, found);
+  }
+  if (found.size() != 1) return std::nullopt;
+  ZarrLayout& layout = found.front();
+  if (layout.shape.size() < 2 || layout.file_shape.size() != layout.shape.size() ||
+      std::ranges::min(layout.file_shape) < 1 ||
+      (!first_listed_file.empty() && fs::is_regular_file(first_listed_file, error) &&
+       !fs::equivalent(fs::absolute(first_listed_file, error).parent_path(), layout.folder, error))) {
+    return std::nullopt;
+  }
+  layout.root = root;
+  for (int i = 1; i < fields.size(); ++i) layout.slice.push_back(CPLAtoGIntBig(fields[i]));
+  const fs::path folder = layout.folder;
+  layout.metadata_files = {folder / ".zarray", folder / ".zattrs", folder / "zarr.json", root / ".zmetadata",
+                           root / "zarr.json"};
+  return layout;
+}
+
+std::string ZarrLayout::file_at(const Extents& offsets) const {
+  std::string path = folder + '/' + key_prefix;
+  for (std::size_t axis = 0; axis < offsets.size(); ++axis) {
+    path += (axis == 0 ? "" : separator) + std::to_string(offsets[axis] / file_shape[axis]);
+  }
+  return path;
+}
+
+}  // namespace rcache

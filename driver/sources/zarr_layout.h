@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataset_name.h"
+#include "rcache/variable_descriptor.h"
+
+namespace rcache {
+
+// Where a Zarr array of version 2 or 3 keeps its chunks.
+struct ZarrLayout {
+  std::string root;                         // the folder that GDAL was asked to open
+  std::string folder;                       // the array's
+  std::vector<std::int64_t> slice;          // the indexes on the leading axes that the dataset's name gives
+  std::vector<std::string> metadata_files;  // that GDAL may consult; not all exist
+  Extents shape;
+  Extents file_shape;  // of a chunk, or of a shard
+  std::string key_prefix;
+  std::string separator;
+  bool compressed = false;
+
+  // None unless the name leads to exactly one array with two or more axes, laid out in a known way.
+  static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& first_listed_file);
+
+  // The file that holds the element at these offsets.
+  std::string file_at(const Extents& offsets) const;
+};
+
+}  // namespace rcache

@@ -1,0 +1,189 @@
+// Zarr. Chunks are decoded in parallel by GDAL's own codecs, through its multidimensional API, which knows their
+// depth. The variable is the whole array, so the datasets that show one slice each share its chunks.
+
+#include <algorithm>
+#include <limits>
+#include <mutex>
+#include <unordered_map>
+
+#include "gdal_versions.h"
+#include "sources/formats.h"
+#include "sources/gdal_provider.h"
+#include "sources/quiet_errors.h"
+#include "sources/zarr_layout.h"
+
+namespace rcache {
+namespace {
+
+// A handle forgets which chunks it has checked once there are more than this.
+constexpr std::size_t kMostVersions = 1 << 16;
+
+// None if a file is too new for later edits to show.
+std::optional<std::string> version_of(const std::vector<std::string>& paths) {
+  std::string version;
+  for (const std::string& path : paths) {
+    const std::optional<FileStamp> stamp = FileStamp::of(path);
+    if (stamp && !stamp->settle()) return std::nullopt;
+    version += stamp ? stamp->text() : "absent;";
+  }
+  return version;
+}
+
+struct ZarrArray {
+  GDALDatasetUniquePtr dataset;
+  std::shared_ptr<GDALMDArray> array;
+};
+
+class ZarrProvider final : public DriverCaller {
+ public:
+  ZarrProvider(const SourceLayers& layers, ZarrLayout layout, std::string metadata_version)
+      : bands_(layers.in_blocks(1)),
+        type_(layers.bands.front()->GetRasterDataType()),
+        options_(layers.file->request().options),
+        layout_(std::move(layout)),
+        metadata_version_(std::move(metadata_version)),
+        arrays_([this] { return open_array(); }) {}
+
+  VariableDescriptor describe(const std::string& /*variable*/) override {
+    VariableDescriptor descriptor{{}, bands_.type, {}, {}};
+    const QuietErrors quiet;
+    arrays_.with([&](const ZarrArray& opened) {
+      const auto& axes = opened.array->GetDimensions();
+      for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+        const std::string& kind = axes[axis]->GetType();
+        // The driver takes the axes that say they are horizontal, wherever they stand.
+        if ((kind == GDAL_DIM_TYPE_HORIZONTAL_X && axis + 1 != axes.size()) ||
+            (kind == GDAL_DIM_TYPE_HORIZONTAL_Y && axis + 2 != axes.size())) {
+          throw UseSourceDriver("its axes are not those of the bands");
+        }
+        descriptor.shape.push_back(static_cast<std::int64_t>(axes[axis]->GetSize()));
+        descriptor.chunk_shape.push_back(static_cast<std::int64_t>(opened.array->GetBlockSize()[axis]));
+        // Each chunk must lie in one file.
+        if (axis >= layout_.shape.size() || descriptor.shape[axis] != layout_.shape[axis] ||
+            descriptor.chunk_shape[axis] < 1 || layout_.file_shape[axis] % descriptor.chunk_shape[axis] != 0) {
+          throw UseSourceDriver("its metadata files disagree");
+        }
+      }
+    });
+    return descriptor;
+  }
+
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override {
+    const std::size_t rank = chunk.shape.size();
+    std::vector<GUInt64> start(chunk.offsets.begin(), chunk.offsets.end());
+    std::vector<std::size_t> count(chunk.shape.begin(), chunk.shape.end());
+    const auto cut = [&](std::size_t axis, const Range& range) {
+      start[axis] += static_cast<GUInt64>(range.start);
+      count[axis] = static_cast<std::size_t>(range.count);
+    };
+    cut(rank - 2, part.rows);
+    cut(rank - 1, part.columns);
+    if (rank == 3) cut(0, part.layers);
+    if (rank > 3 && part.layers != chunk.whole().layers) {
+      // Some of the layers of a 4D chunk do not form a block.
+      return CacheDataProvider::read_part(grid, chunk, part, target);
+    }
+    const GDALExtendedDataType type = GDALExtendedDataType::Create(type_);
+    call_driver([&] {
+      arrays_.with([&](const ZarrArray& opened) {
+        // Throwing closes the array, which would otherwise remember the failure.
+        if (!opened.array->Read(start.data(), count.data(), nullptr, nullptr, type, target.data())) {
+          throw UseSourceDriver("the source driver could not read a chunk");
+        }
+      });
+      return true;
+    });
+  }
+
+  int concurrency() const override { return workers_are_welcome() ? std::numeric_limits<int>::max() : 1; }
+  std::int64_t working_bytes(const ChunkGrid& grid) const override { return 2 * grid.chunk_bytes(); }
+
+  // Each handle looks at a chunk's file once, before it reads the chunk or takes it from the cache.
+  std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override {
+    const std::lock_guard lock(mutex_);
+    if (const auto known = versions_.find(index); known != versions_.end()) return known->second;
+    if (versions_.size() >= kMostVersions) {
+      versions_.clear();
+      arrays_.clear();  // each keeps the last chunk that it decoded
+    }
+    const std::optional<std::string> version = version_of({layout_.file_at(grid.region_of(index).offsets)});
+    static std::atomic<std::uint64_t> unshared_versions = 0;
+    return versions_[index] = version ? std::hash<std::string>()(*version) : ++unshared_versions;
+  }
+
+ private:
+  std::unique_ptr<ZarrArray> open_array() const {
+    auto opened = std::make_unique<ZarrArray>();
+    constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
+    const QuietErrors quiet;  // the handle's own open has reported the same
+    opened->dataset.reset(GDALDataset::Open(layout_.root.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL,
+                                            kDriver.data(), options_.List()));
+    if (const auto root = opened->dataset ? opened->dataset->GetRootGroup() : nullptr) {
+      const std::string path = layout_.folder.substr(layout_.root.size());
+      const std::vector<std::string> names = path.empty() ? root->GetMDArrayNames() : std::vector<std::string>();
+      opened->array = names.size() == 1 ? root->OpenMDArray(names.front()) : root->OpenMDArrayFromFullname(path);
+    }
+    if (!opened->array || opened->array->GetDimensionCount() != layout_.shape.size() ||
+        version_of(layout_.metadata_files) != metadata_version_) {
+      throw UseSourceDriver("the array cannot be opened again as it was", UseSourceDriver::For::kGood);
+    }
+    return opened;
+  }
+
+  const VariableDescriptor bands_;
+  const GDALDataType type_;
+  const CPLStringList options_;
+  const ZarrLayout layout_;
+  const std::string metadata_version_;
+  HandlePool<std::unique_ptr<ZarrArray>> arrays_;
+  std::mutex mutex_;
+  std::unordered_map<std::int64_t, std::uint64_t> versions_;
+};
+
+// The layer that the first band shows, if the bands are layers of this array.
+std::optional<std::int64_t> first_layer_in(const ZarrLayout& layout, const VariableDescriptor& bands) {
+  const std::size_t leading = layout.shape.size() - 2;
+  if (layout.shape[leading] != bands.shape[1] || layout.shape[leading + 1] != bands.shape[2] ||
+      (!layout.slice.empty() && layout.slice.size() != leading)) {
+    return std::nullopt;
+  }
+  const std::int64_t layers = ChunkGrid({{}, bands.type, layout.shape, layout.file_shape}).layer_count();
+  if (bands.shape[0] != (layout.slice.empty() ? layers : 1)) return std::nullopt;
+  std::int64_t first = 0;
+  for (std::size_t axis = 0; axis < layout.slice.size(); ++axis) {
+    if (layout.slice[axis] < 0 || layout.slice[axis] >= layout.shape[axis]) return std::nullopt;
+    first = first * layout.shape[axis] + layout.slice[axis];
+  }
+  return first;
+}
+
+}  // namespace
+
+Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
+  SourceFile& file = *layers.file;
+  const CPLStringList listed(file.dataset().GetFileList());
+  // These options choose other axes for the bands.
+  const bool plain = layers.path.stays_in_root() && file.request().options.FindName("DIM_X") < 0 &&
+                     file.request().options.FindName("DIM_Y") < 0;
+  std::optional<ZarrLayout> layout = plain ? ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]) : std::nullopt;
+  const auto first_layer = layout ? first_layer_in(*layout, layers.in_blocks(1)) : std::nullopt;
+  const auto version = layout && first_layer ? version_of(layout->metadata_files) : std::nullopt;
+  Route route;
+  if (!layout || !first_layer || !version) {
+    route.product = file.private_product();
+    route.variable = "bands " + layers.path.text();
+    return through_driver(std::move(route), layers, layers.in_blocks(1), GdalProvider::Access::kSerial,
+                          "its chunk files could not be identified");
+  }
+  if (!layout->compressed) return Route::through_source(kUncompressed);
+  route.product = file.shared_product(layout->folder, *version);
+  route.variable = std::string("array\n") + GDALGetDataTypeName(layers.bands.front()->GetRasterDataType());
+  route.first_layer = *first_layer;
+  route.shared = true;
+  route.reason = "GDAL's codecs decode it, in parallel";
+  route.provider = std::make_unique<ZarrProvider>(layers, std::move(*layout), *version);
+  return route;
+}
+
+}  // namespace rcache
