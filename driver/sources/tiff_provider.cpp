@@ -153,6 +153,8 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
       route.product->notes(route.variable, [&] { return inspect(layers, blocks, route.shared); }));
   const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
   if (compression.empty() && !obstacle.empty()) return Route::through_source(kUncompressed);
+  // Whether the driver can go on through such a strip depends on what else the handle has been asked.
+  if (notes->one_stream && layers.structure("NBITS") == "1") return Route::through_source("a bilevel image in one strip");
 
   // Absent blocks are filled with the nodata value, which an .aux.xml file can change.
   int has_nodata = FALSE;

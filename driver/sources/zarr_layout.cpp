@@ -65,7 +65,7 @@ std::optional<ZarrLayout> array_in(const fs::path& folder) {
 
 void collect_rasters(const fs::path& folder, int depth, std::vector<ZarrLayout>& found) {
   if (std::optional<ZarrLayout> array = array_in(folder)) {
-    if (array->shape.size() >= 2) found.push_back(std::move(*array));
+    if (array->shape.size() >= 2 || depth == 0) found.push_back(std::move(*array));
     return;
   }
   std::error_code error;
@@ -92,6 +92,11 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
   }
   if (found.size() != 1) return std::nullopt;
   ZarrLayout& layout = found.front();
+  layout.one_row = layout.shape.size() == 1;
+  if (layout.one_row) {
+    layout.shape.insert(layout.shape.begin(), 1);
+    layout.file_shape.insert(layout.file_shape.begin(), 1);
+  }
   if (layout.shape.size() < 2 || layout.file_shape.size() != layout.shape.size() ||
       std::ranges::min(layout.file_shape) < 1 ||
       (!first_listed_file.empty() && fs::is_regular_file(first_listed_file, error) &&
@@ -108,8 +113,9 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
 
 std::string ZarrLayout::file_at(const Extents& offsets) const {
   std::string path = folder + '/' + key_prefix;
-  for (std::size_t axis = 0; axis < offsets.size(); ++axis) {
-    path += (axis == 0 ? "" : separator) + std::to_string(offsets[axis] / file_shape[axis]);
+  const std::size_t first = one_row ? 1 : 0;
+  for (std::size_t axis = first; axis < offsets.size(); ++axis) {
+    path += (axis == first ? "" : separator) + std::to_string(offsets[axis] / file_shape[axis]);
   }
   return path;
 }

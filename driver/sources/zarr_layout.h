@@ -20,8 +20,9 @@ struct ZarrLayout {
   std::string key_prefix;
   std::string separator;
   bool compressed = false;
+  bool one_row = false;  // the array has one axis; the shapes here have a row axis before it
 
-  // None unless the name leads to exactly one array with two or more axes, laid out in a known way.
+  // None unless the name leads to exactly one array, laid out in a known way.
   static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& first_listed_file);
 
   // The file that holds the element at these offsets.

@@ -46,25 +46,25 @@ class ZarrProvider final : public DriverCaller {
 
   VariableDescriptor describe(const std::string& /*variable*/) override {
     VariableDescriptor descriptor{{}, bands_.type, {}, {}};
-    const QuietErrors quiet;
+    if (layout_.one_row) descriptor.shape = descriptor.chunk_shape = {1};
     arrays_.with([&](const ZarrArray& opened) {
       const auto& axes = opened.array->GetDimensions();
       for (std::size_t axis = 0; axis < axes.size(); ++axis) {
         const std::string& kind = axes[axis]->GetType();
         // The driver takes the axes that say they are horizontal, wherever they stand.
-        if ((kind == GDAL_DIM_TYPE_HORIZONTAL_X && axis + 1 != axes.size()) ||
-            (kind == GDAL_DIM_TYPE_HORIZONTAL_Y && axis + 2 != axes.size())) {
+        if (axes.size() > 1 && ((kind == GDAL_DIM_TYPE_HORIZONTAL_X && axis + 1 != axes.size()) ||
+                                (kind == GDAL_DIM_TYPE_HORIZONTAL_Y && axis + 2 != axes.size()))) {
           throw UseSourceDriver("its axes are not those of the bands");
         }
         descriptor.shape.push_back(static_cast<std::int64_t>(axes[axis]->GetSize()));
         descriptor.chunk_shape.push_back(static_cast<std::int64_t>(opened.array->GetBlockSize()[axis]));
-        // Each chunk must lie in one file.
-        if (axis >= layout_.shape.size() || descriptor.shape[axis] != layout_.shape[axis] ||
-            descriptor.chunk_shape[axis] < 1 || layout_.file_shape[axis] % descriptor.chunk_shape[axis] != 0) {
-          throw UseSourceDriver("its metadata files disagree");
-        }
       }
     });
+    const auto lies_in_one_file = [](std::int64_t chunk, std::int64_t file) { return chunk > 0 && file % chunk == 0; };
+    if (descriptor.shape != layout_.shape ||
+        !std::ranges::equal(descriptor.chunk_shape, layout_.file_shape, lies_in_one_file)) {
+      throw UseSourceDriver("its metadata files disagree");
+    }
     return descriptor;
   }
 
@@ -84,11 +84,12 @@ class ZarrProvider final : public DriverCaller {
       // Some of the layers of a 4D chunk do not form a block.
       return CacheDataProvider::read_part(grid, chunk, part, target);
     }
+    const std::size_t first = layout_.one_row ? 1 : 0;
     const GDALExtendedDataType type = GDALExtendedDataType::Create(type_);
     call_driver([&] {
       arrays_.with([&](const ZarrArray& opened) {
         // Throwing closes the array, which would otherwise remember the failure.
-        if (!opened.array->Read(start.data(), count.data(), nullptr, nullptr, type, target.data())) {
+        if (!opened.array->Read(&start[first], &count[first], nullptr, nullptr, type, target.data())) {
           throw UseSourceDriver("the source driver could not read a chunk");
         }
       });
@@ -124,8 +125,7 @@ class ZarrProvider final : public DriverCaller {
       const std::vector<std::string> names = path.empty() ? root->GetMDArrayNames() : std::vector<std::string>();
       opened->array = names.size() == 1 ? root->OpenMDArray(names.front()) : root->OpenMDArrayFromFullname(path);
     }
-    if (!opened->array || opened->array->GetDimensionCount() != layout_.shape.size() ||
-        version_of(layout_.metadata_files) != metadata_version_) {
+    if (!opened->array || version_of(layout_.metadata_files) != metadata_version_) {
       throw UseSourceDriver("the array cannot be opened again as it was", UseSourceDriver::For::kGood);
     }
     return opened;
