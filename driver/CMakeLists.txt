@@ -15,6 +15,7 @@ add_library(gdal_RCACHE SHARED
   cached_dataset.cpp
   dataset_name.cpp
   file_stamp.cpp
+  header_memo.cpp
   layer_reader.cpp
   plugin.cpp
   raster_request.cpp

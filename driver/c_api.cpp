@@ -47,7 +47,8 @@ int rcache_invalidate(const char* path) {
   return guarded([=](CacheManager& manager) {
     if (path == nullptr || *path == '\0') throw std::invalid_argument("no path to invalidate");
     const std::string file = rcache::DatasetName::parse(path).path;
-    manager.invalidate(std::filesystem::weakly_canonical(std::filesystem::absolute(file.empty() ? path : file)).string());
+    manager.invalidate(
+        std::filesystem::weakly_canonical(std::filesystem::absolute(file.empty() ? path : file)).string());
     manager.invalidate(rcache::without_credentials(path));
   });
 }

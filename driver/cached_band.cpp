@@ -34,6 +34,7 @@ const char* CachedBand::GetMetadataItem(const char* name, const char* domain) {
 CPLErr CachedBand::nodata_changed(CPLErr result) {
   if (result == CE_None) {
     InvalidateMaskBand();
+    wrappers_.header().disable();
     reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
   }
   return result;
@@ -67,6 +68,15 @@ GDALRasterBand* CachedBand::GetMaskBand() {
   return computed || flags == GMF_ALL_VALID ? theirs : wrappers_.related(*this, {BandPath::Step::Kind::kMask});
 }
 
+int CachedBand::GetMaskFlags() {
+  return reader_->layers().path.stays_in_root() ? wrappers_.header().mask_flags(source()) : source().GetMaskFlags();
+}
+
+CPLErr CachedBand::SetColorInterpretation(GDALColorInterp meaning) {
+  wrappers_.header().disable();
+  return source().SetColorInterpretation(meaning);
+}
+
 CPLErr CachedBand::CreateMaskBand(int flags) {
   wrappers_.forget_related();
   return source().CreateMaskBand(flags);
@@ -86,7 +96,8 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
       std::memset(data, 0, static_cast<std::size_t>(size * nBlockXSize * nBlockYSize));
     }
     const RasterRequest request{
-        columns, rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType, size, size * nBlockXSize};
+        columns,           rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType, size,
+        size * nBlockXSize};
     if (const auto result = reader_->read(request, {&band, 1})) return *result;
   }
   return GDALProxyRasterBand::IReadBlock(column, row, data);
@@ -95,15 +106,16 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
 // Otherwise GDAL warns, and takes the nearest pixel.
 bool CachedBand::interpolates(GDALRIOResampleAlg method) {
   if (method == GRIORA_Gauss) return GDALDataTypeIsComplex(eDataType) == 0;
-  const bool convolves = method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline ||
-                         method == GRIORA_Lanczos;
+  const bool convolves =
+      method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline || method == GRIORA_Lanczos;
   return !convolves || GetColorTable() == nullptr;
 }
 
 CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                              int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
                              GDALRasterIOExtraArg* extra) {
-  const RasterRequest request{{x, width}, {y, height}, data, buffer_width, buffer_height, type, pixel_space, line_space, 0, extra};
+  const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
+                              pixel_space, line_space,  0,    extra};
   if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request))) {
     if (request.shrinks() && GetOverviewCount() > 0) {
       int tried = FALSE;
@@ -113,8 +125,8 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
     }
     if (!request.plain() && !request.nearest()) {
       // GDAL resamples, from plain reads of this band.
-      const CPLErr result = GDALRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width,
-                                                      buffer_height, type, pixel_space, line_space, extra);
+      const CPLErr result = GDALRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height,
+                                                      type, pixel_space, line_space, extra);
       if (!interpolates(extra->eResampleAlg)) GDALRasterBand::FlushCache(false);
       return result;
     }
@@ -156,7 +168,8 @@ CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double
 CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
                                      GDALProgressFunc progress, void* progress_data) {
   mirror_overview_switch();
-  if (!reader_->caches()) return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  if (!reader_->caches())
+    return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
   return scan([&] {
     return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
   });
@@ -205,8 +218,8 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
   double ignored = 0;
   int saved_buckets = 0;
   GUIntBig* saved = nullptr;
-  const bool lend = approximate == FALSE &&
-                    source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved, FALSE, nullptr, nullptr) != CE_None;
+  const bool lend = approximate == FALSE && source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved,
+                                                                         FALSE, nullptr, nullptr) != CE_None;
   CPLFree(saved);
   return lend ? lend_blocks(compute) : compute();
 }

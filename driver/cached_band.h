@@ -47,6 +47,8 @@ class CachedBand final : public ProxyBandBase {
     return GDALRasterBand::GetRasterSampleOverview(samples);
   }
   GDALRasterBand* GetMaskBand() override;
+  int GetMaskFlags() override;
+  CPLErr SetColorInterpretation(GDALColorInterp meaning) override;
   CPLErr CreateMaskBand(int flags) override;
 
   CPLErr GetStatistics(int approximate, int force, double* min, double* max, double* mean, double* deviation) override;

@@ -37,7 +37,9 @@ std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Sett
 }
 
 CachedDataset::CachedDataset(std::unique_ptr<SourceFile> file, GDALDatasetUniquePtr source, const Format& format)
-    : own_wrappers_(std::make_unique<Wrappers>(*this, std::move(file))), wrappers_(*own_wrappers_), source_(source.get()) {
+    : own_wrappers_(std::make_unique<Wrappers>(*this, std::move(file), format)),
+      wrappers_(*own_wrappers_),
+      source_(source.get()) {
   wrap_bands({&wrappers_.file(), &format, {}, {}, {}});
   source_ = source.release();
 }
@@ -57,8 +59,10 @@ void CachedDataset::wrap_bands(const SourceLayers& place) {
 
   SourceLayers all = place;
   all.bands.clear();
-  for (int number = 1; number <= source_->GetRasterCount(); ++number) all.bands.push_back(source_->GetRasterBand(number));
-  const bool uniform = std::ranges::all_of(all.bands, [&](auto* band) { return same_layout(*band, *all.bands.front()); });
+  for (int number = 1; number <= source_->GetRasterCount(); ++number)
+    all.bands.push_back(source_->GetRasterBand(number));
+  const bool uniform =
+      std::ranges::all_of(all.bands, [&](auto* band) { return same_layout(*band, *all.bands.front()); });
   // From the last, so that GDAL sizes its list of bands once.
   for (int number = source_->GetRasterCount(); number >= 1; --number) {
     GDALRasterBand& band = *source_->GetRasterBand(number);
@@ -119,6 +123,15 @@ const char* CachedDataset::GetMetadataItem(const char* name, const char* domain)
   return CacheDomain::is(domain) ? domain_.item(name, first_reader()) : GDALProxyDataset::GetMetadataItem(name, domain);
 }
 
+GDALDataset& CachedDataset::changed() {
+  wrappers_.header().disable();
+  return *source_;
+}
+
+const OGRSpatialReference* CachedDataset::GetSpatialRef() const {
+  return own_wrappers_ && source_ != nullptr ? wrappers_.header().crs() : GDALProxyDataset::GetSpatialRef();
+}
+
 void CachedDataset::flush_wrapper(bool at_closing) {
   for_each_reader([](LayerReader& reader) { reader.flush(); });
   for (int band = 0; band < nBands; ++band) papoBands[band]->GDALRasterBand::FlushCache(at_closing);
@@ -139,8 +152,8 @@ CPLErr CachedDataset::IBuildOverviews(const char* method, int level_count, const
                                       const int* bands, GDALProgressFunc progress, void* progress_data,
                                       CSLConstList options) {
   wrappers_.forget_related();
-  const CPLErr result =
-      GDALProxyDataset::IBuildOverviews(method, level_count, levels, band_count, bands, progress, progress_data, options);
+  const CPLErr result = GDALProxyDataset::IBuildOverviews(method, level_count, levels, band_count, bands, progress,
+                                                          progress_data, options);
   wrappers_.forget_related();
   return result;
 }

@@ -34,6 +34,15 @@ class CachedDataset final : public ProxyDatasetBase {
   void SetDescription(const char* text) override;
   MetadataList GetMetadata(const char* domain) override;
   const char* GetMetadataItem(const char* name, const char* domain) override;
+  CPLErr SetMetadata(MetadataList items, const char* domain) override { return changed().SetMetadata(items, domain); }
+  CPLErr SetMetadataItem(const char* name, const char* value, const char* domain) override {
+    return changed().SetMetadataItem(name, value, domain);
+  }
+  const OGRSpatialReference* GetSpatialRef() const override;
+  CPLErr SetSpatialRef(const OGRSpatialReference* crs) override { return changed().SetSpatialRef(crs); }
+  CPLErr SetGCPs(int count, const GDAL_GCP* points, const OGRSpatialReference* crs) override {
+    return changed().SetGCPs(count, points, crs);
+  }
   FlushResult FlushCache(bool at_closing) override;
   CPLErr CreateMaskBand(int flags) override;
   CPLErr AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height, GDALDataType type,
@@ -61,6 +70,8 @@ class CachedDataset final : public ProxyDatasetBase {
   std::unique_ptr<GDALDataset> open_again() const override;
 
  private:
+  // The source, for a call that changes it.
+  GDALDataset& changed();
   void wrap_bands(const SourceLayers& place);
   LayerReader* first_reader() const { return readers_.empty() ? nullptr : readers_.front().get(); }
 

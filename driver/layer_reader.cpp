@@ -83,8 +83,15 @@ void LayerReader::flush() {
 }
 
 bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
+  layers_.first_read_reaches = request.rows.last();
   if (!caches()) return true;
-  if (request.shrinks() && route_ && route_->hidden_overviews) return true;
+  // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
+  if (request.shrinks() && route_ && route_->hidden_overviews &&
+      (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||
+       2 * request.rows.count > 3 * std::int64_t{request.height} ||
+       CPLGetConfigOption("GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD", nullptr) != nullptr)) {
+    return true;
+  }
   // Drivers differ on whether a window of the buffer's size is resampled for being off the pixel grid.
   if (request.same_size() && !request.nearest()) return !route_ || !route_->shifts_fractional_windows;
   return request.width < request.columns.count / 100 &&
@@ -94,14 +101,15 @@ bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
 std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<const int> bands) {
   try {
     GDALRasterBand& band = *layers_.bands.front();
-    layers_.first_read_is_whole = request.rows.count == band.GetYSize() && request.columns.count == band.GetXSize();
+    layers_.first_read_reaches = request.rows.last();
     if (!bind()) return std::nullopt;
     std::array<std::byte, 256> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);
     for (std::int64_t& layer : layers) layer += route_->first_layer - 1;
 
-    if (request.plain()) return read_selection(request, {layers, AxisSelection(request.rows), AxisSelection(request.columns)});
+    if (request.plain())
+      return read_selection(request, {layers, AxisSelection(request.rows), AxisSelection(request.columns)});
     const NearestPicks picks(request, band.GetXSize(), band.GetYSize());
     if (request.same_size() && !picks.are_the_window() && !(route_->shifts_fractional_windows && picks.unambiguous())) {
       return std::nullopt;
@@ -166,15 +174,17 @@ bool LayerReader::wastes_decoding(const Selection& selection) {
   if ((!point && !thinned) || grid.chunk_bytes() * grid.rows().chunks() < kSmallVariable) return false;
   const std::int64_t slab = grid.place_of(selection.layers.front()).slab;
   if (reader_->variable().has(grid.index_of(slab, grid.rows().chunk_of(selection.rows[0]), 0))) return false;
-  rows_left_to_source_ += std::max<std::int64_t>(1, (point ? 1 : selection.rows.count()) * strip *
-                                                        std::ssize(selection.layers) / grid.layer_count());
+  rows_left_to_source_ += std::max<std::int64_t>(
+      1, (point ? 1 : selection.rows.count()) * strip * std::ssize(selection.layers) / grid.layer_count());
   return true;
 }
 
 bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands) {
   if (!caches() || !reader_) return false;
   const ChunkGrid& grid = reader_->variable().grid();
-  const auto inside = [](const Range& range, std::int64_t size) { return range.count > 0 && Range{0, size}.contains(range); };
+  const auto inside = [](const Range& range, std::int64_t size) {
+    return range.count > 0 && Range{0, size}.contains(range);
+  };
   std::vector<std::int64_t> layers;
   for (const int band : bands) {
     if (!inside({band - 1, 1}, std::ssize(layers_.bands))) return false;
@@ -197,7 +207,8 @@ void LayerReader::advise_on_budget() {
   const VariableCounts counts = reader_->variable().counts();
   if (counts.repeat_loads < kRepeatsWorthTelling || 3 * counts.repeat_loads < counts.loads) return;
   if (!layers_.file->first_advice()) return;
-  const std::int64_t megabytes = divide_up(counts.distinct_bytes + counts.distinct_bytes / 4, std::int64_t{1} << 20) + 1;
+  const std::int64_t megabytes =
+      divide_up(counts.distinct_bytes + counts.distinct_bytes / 4, std::int64_t{1} << 20) + 1;
   CPLDebug("RCACHE", "%s: %s of %s chunk loads were repeats. RCACHE_MEMORY_LIMIT=%sMB would end that.",
            without_credentials(layers_.file->request().name).c_str(), std::to_string(counts.repeat_loads).c_str(),
            std::to_string(counts.loads).c_str(), std::to_string(megabytes).c_str());

@@ -36,7 +36,8 @@ bool knows_every_option(GDALDriver& driver, CSLConstList options) {
     const std::string name(*options, std::strcspn(*options, "=:"));
     if (EQUAL(name.c_str(), kAccessorOption) || EQUAL(name.c_str(), "OVERVIEW_LEVEL")) continue;
     const char* const known = driver.GetMetadataItem(GDAL_DMD_OPENOPTIONLIST);
-    if (known == nullptr || CPLString(known).replaceAll('"', '\'').ifind(("'" + name + "'").c_str()) == std::string::npos) {
+    if (known == nullptr ||
+        CPLString(known).replaceAll('"', '\'').ifind(("'" + name + "'").c_str()) == std::string::npos) {
       return false;
     }
   }

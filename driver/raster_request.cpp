@@ -29,8 +29,10 @@ NearestPicks::NearestPicks(const RasterRequest& request, int raster_width, int r
   const bool fractional = request.fractional();
   const double left = fractional ? request.extra->dfXOff : static_cast<double>(request.columns.start);
   const double top = fractional ? request.extra->dfYOff : static_cast<double>(request.rows.start);
-  const double x_step = (fractional ? request.extra->dfXSize : static_cast<double>(request.columns.count)) / request.width;
-  const double y_step = (fractional ? request.extra->dfYSize : static_cast<double>(request.rows.count)) / request.height;
+  const double x_step =
+      (fractional ? request.extra->dfXSize : static_cast<double>(request.columns.count)) / request.width;
+  const double y_step =
+      (fractional ? request.extra->dfYSize : static_cast<double>(request.rows.count)) / request.height;
 
   rows_.reserve(static_cast<std::size_t>(request.height));
   for (int row = 0; row < request.height; ++row) {

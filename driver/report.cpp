@@ -37,7 +37,7 @@ struct Row {
 struct Report {
   std::mutex mutex;
   std::string destination;
-  pid_t process = 0;  // a forked child leaves the report to its parent
+  pid_t process = 0;                                        // a forked child leaves the report to its parent
   std::map<std::pair<std::string, std::string>, Row> rows;  // by file and variable
 };
 
@@ -100,7 +100,8 @@ void add_to_report(const Settings& settings, const Route& route, const VariableC
   if (settings.report.empty()) return;
   const std::lock_guard lock(report().mutex);
   if (report().process == 0) report().process = getpid();
-  report().destination = settings.report == "stderr" ? settings.report : std::filesystem::absolute(settings.report).string();
+  report().destination =
+      settings.report == "stderr" ? settings.report : std::filesystem::absolute(settings.report).string();
   Row& row = report().rows[{route.product->path(), route.variable.substr(0, route.variable.find('\n'))}];
   row.shape = shape_text(variable.grid().descriptor().shape);
   row.chunk_shape = shape_text(variable.grid().descriptor().chunk_shape);
@@ -134,8 +135,8 @@ std::function<void(const Selection&)> start_trace(const Settings& settings, cons
   const VariableDescriptor& descriptor = grid.descriptor();
   std::ostringstream opening;
   opening << "open " << reader << ' ' << std::hash<std::string>()(route.product->key()) << ' '
-          << std::hash<std::string>()(route.variable) << ' ' << grid.element_size() << ' ' << shape_text(descriptor.shape)
-          << ' ' << shape_text(descriptor.chunk_shape) << ' ' << descriptor.row_shift;
+          << std::hash<std::string>()(route.variable) << ' ' << grid.element_size() << ' '
+          << shape_text(descriptor.shape) << ' ' << shape_text(descriptor.chunk_shape) << ' ' << descriptor.row_shift;
   append(opening);
   return [=](const Selection& selection) {
     std::ostringstream line;

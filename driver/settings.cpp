@@ -103,10 +103,15 @@ std::string report_option() {
 }
 
 bool concerns_decoding(std::string_view name) {
-  constexpr std::array kWords = {"TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF",
-                                 "GRIB", "ZARR", "PNG", "WEBP", "HFA",  "RRD",    "PAM"};
-  return name != "GRIB_CACHEMAX" &&
-         std::ranges::any_of(kWords, [name](const char* word) { return name.find(word) != std::string_view::npos; });
+  constexpr auto kWords =
+      std::to_array<std::string_view>({"GTIFF", "TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF", "GRIB", "ZARR",
+                                       "PNG", "WEBP", "HFA", "RRD", "PAM", "OSR", "PROJ", "GEOREF"});
+  // This runs over the whole environment at each open, so only GDAL's general prefixes get a search.
+  const bool general = name.starts_with("GDAL_") || name.starts_with("USE_") || name.starts_with("CONVERT_");
+  return name != "GRIB_CACHEMAX" && std::ranges::any_of(kWords, [&](std::string_view word) {
+           return general ? name.find(word) != std::string_view::npos
+                          : !name.empty() && name[0] == word[0] && name.starts_with(word);
+         });
 }
 
 }  // namespace
@@ -130,7 +135,8 @@ void Settings::apply() const {
   static std::atomic<std::int64_t> applied_threshold = -1;
   CacheManager& manager = CacheManager::instance();
   const std::int64_t limit = memory_limit ? *memory_limit : std::clamp<std::int64_t>(GDALGetCacheMax64(), 0, 1LL << 59);
-  if (applied_threshold.exchange(dispose_threshold) != dispose_threshold) manager.set_dispose_threshold(dispose_threshold);
+  if (applied_threshold.exchange(dispose_threshold) != dispose_threshold)
+    manager.set_dispose_threshold(dispose_threshold);
   if (applied_limit.exchange(limit) != limit) manager.set_memory_limit(limit);
   manager.pool().set_threads(threads);
 }

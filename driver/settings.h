@@ -28,7 +28,7 @@ struct Settings {
   void apply() const;
 };
 
-// Every option in force whose name suggests that it could change a wrapped format's pixels, with its value.
+// Every option in force whose name suggests that it could change a wrapped format's pixels or CRS, with its value.
 std::string decoding_options();
 
 }  // namespace rcache

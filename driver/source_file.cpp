@@ -51,7 +51,7 @@ GDALDatasetUniquePtr SourceFile::open(const char* const* siblings) {
 
 GDALDatasetUniquePtr SourceFile::open_spare() const {
   // The name may be relative to a folder that the program has left since.
-  if (decoding_options() != options_at_open_ || DatasetName::parse(request_.name).stamp != name_.stamp) {
+  if (!options_are_as_at_open() || DatasetName::parse(request_.name).stamp != name_.stamp) {
     throw UseSourceDriver("the source cannot be opened again as it was");
   }
   GDALDatasetUniquePtr dataset = request_.open();
@@ -103,7 +103,7 @@ std::optional<std::string> SourceFile::sidecar_versions(GDALDataset& handle) con
     if (CPLString(files[i]).endsWith(".aux.xml")) continue;
     const std::optional<FileStamp> stamp = FileStamp::of(files[i]);
     if (stamp == name_.stamp) continue;
-    if (!stamp || !stamp->unchanged_since(opened_at_ns_)) return std::nullopt;
+    if (!stamp || !predates_open(*stamp)) return std::nullopt;
     versions += stamp->text();
   }
   return versions;

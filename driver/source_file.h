@@ -59,6 +59,8 @@ class SourceFile {
   GDALDataset& dataset() const { return *dataset_; }
   double seconds_to_open() const { return seconds_to_open_; }
 
+  bool predates_open(const FileStamp& stamp) const { return stamp.unchanged_since(opened_at_ns_); }
+  bool options_are_as_at_open() const { return decoding_options() == options_at_open_; }
   // Throws UseSourceDriver if the file is no longer the one that was opened. For any thread.
   void require_unchanged() const;
 

@@ -16,7 +16,8 @@ bool is_own_band(GDALDataset* dataset, GDALRasterBand& band) {
 
 }  // namespace
 
-Wrappers::Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file) : root_(root), file_(std::move(file)) {}
+Wrappers::Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format)
+    : root_(root), file_(std::move(file)), header_(*file_, format.route == route_tiff) {}
 
 Wrappers::~Wrappers() = default;
 
@@ -40,7 +41,8 @@ GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
   const SourceLayers& above = parent.reader().layers();
   GDALRasterBand* const of_first = step.from(*above.bands.front());
   const bool shared = of_first == band || (own_band && of_first != nullptr && of_first->GetDataset() == dataset);
-  SourceLayers layers{file_.get(), above.format, above.container, (shared ? above.path : parent.path()).then(step), {band}};
+  SourceLayers layers{
+      file_.get(), above.format, above.container, (shared ? above.path : parent.path()).then(step), {band}};
   if (!own_band) {
     auto loose = std::make_unique<CachedBand>(*this, *band, wrapper, std::make_shared<LayerReader>(std::move(layers)));
     return loose_bands_.emplace(band, std::move(loose)).first->second.get();
@@ -61,6 +63,7 @@ GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
 }
 
 void Wrappers::forget_related() {
+  header_.disable();
   for (auto& [source, dataset] : datasets_) {
     dataset->for_each_reader([](LayerReader& reader) { reader.use_source_driver(kReplaced); });
     forgotten_.push_back(std::move(dataset));
@@ -76,6 +79,7 @@ void Wrappers::forget_related() {
 }
 
 void Wrappers::flush(bool at_closing) {
+  header_.disable();
   for (const auto& [source, dataset] : datasets_) dataset->flush_wrapper(at_closing);
   for (const auto& [source, band] : loose_bands_) band->reader().flush();
 }

@@ -7,23 +7,26 @@
 #include <vector>
 
 #include "band_path.h"
+#include "header_memo.h"
 #include "source_file.h"
 
 namespace rcache {
 
 class CachedBand;
 class CachedDataset;
+struct Format;
 
 // The wrappers of one handle's overviews and masks, made when they are asked for. A source band has one wrapper,
 // however it is reached.
 class Wrappers {
  public:
-  Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file);
+  Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format);
   Wrappers(const Wrappers&) = delete;
   Wrappers& operator=(const Wrappers&) = delete;
   ~Wrappers();
 
   SourceFile& file() const { return *file_; }
+  HeaderMemo& header() { return header_; }
   // The band one step from `parent`. None if the source has none; the source's own if it is writable.
   GDALRasterBand* related(CachedBand& parent, BandPath::Step step);
   // For when the source's overviews or masks are about to change, or to be closed.
@@ -35,6 +38,7 @@ class Wrappers {
 
   CachedDataset& root_;
   std::unique_ptr<SourceFile> file_;
+  HeaderMemo header_;
   std::map<GDALDataset*, std::unique_ptr<CachedDataset>> datasets_;
   std::map<GDALRasterBand*, std::unique_ptr<CachedBand>> loose_bands_;  // those that are no dataset's own
   // The program may still point to these, as it may to the source's.

@@ -162,6 +162,10 @@ std::int64_t Buffer::footprint(std::int64_t size) {
   return size < kSmallestMapped ? size : round_up(size, page);
 }
 
+void Buffer::populate() const {
+  if (mapping_) advise(data_, capacity_, MADV_POPULATE_WRITE);
+}
+
 void Buffer::release_spares() { PageHeap::instance().release_spares(); }
 
 void Buffer::swap(Buffer& other) noexcept {

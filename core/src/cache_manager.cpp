@@ -155,7 +155,8 @@ void CacheManager::dispose() {
 
 std::int64_t CacheManager::charged() const {
   // One chunk that cannot fit at all must not push out the parts of it that are worth keeping.
-  const std::int64_t working = std::clamp<std::int64_t>(working_bytes_ - kFreeWorkingBytes, 0, totals_.memory_limit / 2);
+  const std::int64_t working =
+      std::clamp<std::int64_t>(working_bytes_ - kFreeWorkingBytes, 0, totals_.memory_limit / 2);
   return entry_bytes_ + product_bytes_ + policy_.history_bytes() + arriving_bytes_ + working;
 }
 

@@ -11,10 +11,11 @@ Box KeepRule::part_to_keep(const Box& largest, const Box& whole, const Box& need
   const auto cut = [&](Range Box::*axis, double share) {
     if (share >= kept) return;
     const auto extent = static_cast<double>((largest.*axis).count);
-    const auto length = std::max<std::int64_t>(1, static_cast<std::int64_t>(extent * share / kept));
     const Range& wanted = needed.*axis;
+    const auto length =
+        std::max(wanted.count, static_cast<std::int64_t>(extent * share / kept) / wanted.count * wanted.count);
     Range stretch{wanted.start / length * length, length};
-    if (!stretch.contains(wanted)) stretch = {wanted.start, std::max(length, wanted.count)};
+    if (!stretch.contains(wanted)) stretch.start = wanted.start;
     part.*axis = stretch.overlap(whole.*axis);
     kept *= static_cast<double>(stretch.count) / extent;
   };

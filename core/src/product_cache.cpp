@@ -60,7 +60,10 @@ std::shared_ptr<ProductNotes> ProductCache::notes(const std::string& name,
                                                   const std::function<std::shared_ptr<ProductNotes>()>& make) {
   {
     const CacheManager::Lock lock(manager_);
-    if (const auto known = notes_.find(name); known != notes_.end()) return known->second;
+    if (const auto known = notes_.find(name); known != notes_.end()) {
+      manager_.recharge(*this);
+      return known->second;
+    }
   }
   std::shared_ptr<ProductNotes> made = make();
   const CacheManager::Lock lock(manager_);

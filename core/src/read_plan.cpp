@@ -28,7 +28,8 @@ class RowCopier {
         converter_(target.converter) {}
 
   void operator()(const std::byte* row, std::byte* to) const {
-    if (picks_ != nullptr) return converter_ != nullptr ? gather_and_convert(row, to) : gather(row, 0, count_, to, stride_);
+    if (picks_ != nullptr)
+      return converter_ != nullptr ? gather_and_convert(row, to) : gather(row, 0, count_, to, stride_);
     const std::byte* const from = row + skip_ * kStep;
     if (converter_ != nullptr) return converter_->convert(from, to, stride_, count_);
     if (stride_ == kStep && count_ > 1) {
@@ -162,8 +163,9 @@ void ReadPlan::copy_as(const Piece& piece, const Chunk& chunk) const {
     const std::int64_t line = (pick.place.layer - box.layers.start) * box.rows.count + selected_rows[row] - first_row;
     copy_row(from + line * row_bytes, to + pick.position * target.layer_stride + row * target.row_stride);
   };
-  const auto layers = std::span(layer_picks_).subspan(static_cast<std::size_t>(piece.layers.picks.start),
-                                                      static_cast<std::size_t>(piece.layers.picks.count));
+  const auto layers = std::span(layer_picks_)
+                          .subspan(static_cast<std::size_t>(piece.layers.picks.start),
+                                   static_cast<std::size_t>(piece.layers.picks.count));
   // Follow the target's order, so that each of its cache lines is fetched once.
   if (layers.size() > 1 && std::abs(target.layer_stride) < std::abs(target.row_stride)) {
     for (std::int64_t row = rows.start; row < rows.end(); ++row) {

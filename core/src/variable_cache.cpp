@@ -17,6 +17,7 @@ namespace {
 constexpr std::int64_t kEntryOverhead = 448;
 // Below this, waking another thread takes longer than the copy.
 constexpr std::int64_t kParallelCopyBytes = std::int64_t{2} << 20;
+constexpr std::int64_t kPopulateBytes = std::int64_t{512} << 10;
 // Parts of chunks leave this much of the room to bookkeeping and to other variables.
 constexpr double kFillOfRoom = 0.9;
 
@@ -43,11 +44,11 @@ class VariableCache::Load {
         bytes_(keep.elements() * variable.grid_.element_size()),
         working_bytes_(working_bytes) {
     const auto other_part = variable.entries_.find(want.index);
-    const bool replaces = other_part != variable.entries_.end();
-    if (replaces) manager_.drop(other_part->second);
+    if (other_part != variable.entries_.end()) manager_.drop(other_part->second);
     miss_ = manager_.policy_.classify(variable.history_key(want.index));
     repeat_ = miss_ != EvictionPolicy::Miss::kFirst;
-    if (replaces) miss_ = EvictionPolicy::Miss::kFirst;
+    // Parts are sized to fit together, and the reader comes back to each: plain recency serves them best.
+    if (keep != want.whole) miss_ = EvictionPolicy::Miss::kPremature;
     manager_.loading_.emplace(&variable, want.index);
     manager_.arriving_bytes_ += bytes_;
     manager_.working_bytes_ += working_bytes_;
@@ -58,12 +59,16 @@ class VariableCache::Load {
   ChunkRef run(CacheDataProvider& provider, std::string_view accessor) {
     const auto start = std::chrono::steady_clock::now();
     std::shared_ptr<Chunk> chunk;
-    ChunkRegion region;
     ++loads_on_this_thread;
     try {
-      region = variable_.grid_.region_of(want_.index);
       chunk = std::make_shared<Chunk>(Chunk{keep_, Buffer(bytes_)});
-      provider.read_part(variable_.grid_, region, keep_, chunk->elements.span());
+      // The first touch of fresh memory can take half as long as decoding, and need not wait for it.
+      if (want_.leaves_a_thread_idle && bytes_ >= kPopulateBytes) {
+        manager_.pool().post_background([unused = std::weak_ptr(chunk)] {
+          if (const auto target = unused.lock()) target->elements.populate();
+        });
+      }
+      provider.read_part(variable_.grid_, variable_.grid_.region_of(want_.index), keep_, chunk->elements.span());
     } catch (...) {
       const CacheManager::Lock lock(manager_);
       end();
@@ -78,7 +83,7 @@ class VariableCache::Load {
       counts->repeat_loads += repeat_ ? 1 : 0;
       counts->load_seconds += elapsed.count();
     }
-    if (!repeat_) variable_.counts_->distinct_bytes += region.whole().elements() * variable_.grid_.element_size();
+    if (!repeat_) variable_.counts_->distinct_bytes += want_.whole.elements() * variable_.grid_.element_size();
     want_.use.finishes |= want_.outside_a_sweep && miss_ == EvictionPolicy::Miss::kLooping;
     variable_.insert(want_, chunk, accessor, miss_);
     return chunk;
@@ -130,7 +135,7 @@ std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& s
   for (std::int64_t number = 0; number < count; ++number) {
     const ReadPlan::Piece piece = plan[number];
     const std::int64_t index = plan.index_of(piece);
-    items.push_back({piece, {index, provider.chunk_version(grid_, index), piece.needed(), {}}, nullptr});
+    items.push_back({piece, {index, provider.chunk_version(grid_, index), piece.whole(), piece.needed()}, nullptr});
   }
 
   std::pmr::vector<Item*> hits(&memory);
@@ -157,7 +162,9 @@ std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& s
     }
     // Chunks that another thread is loading come last: there is other work to do before waiting.
     if (!manager_.loading_.empty()) {
-      std::ranges::stable_partition(misses, [&](Item* item) { return !manager_.loading_.contains({this, item->want.index}); });
+      std::ranges::stable_partition(misses, [&](Item* item) {
+        return !manager_.loading_.contains({this, item->want.index});
+      });
     }
   }
 
@@ -171,8 +178,9 @@ std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& s
     for (std::int64_t number = 0; number < std::ssize(hits); ++number) copy_hit(number);
   } else {
     manager_.pool().for_each(
-        std::ssize(hits), [bytes] { return static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, 64)); },
-        copy_hit, progress_from(0, count, options));
+        std::ssize(hits),
+        [bytes] { return static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, 64)); }, copy_hit,
+        progress_from(0, count, options));
   }
 
   if (!misses.empty()) {
@@ -180,15 +188,18 @@ std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& s
         kFillOfRoom * static_cast<double>(room(provider)) / static_cast<double>(grid_.chunk_bytes());
     const KeepRule rule{chunks_that_fit / static_cast<double>(count),
                         chunks_that_fit / static_cast<double>(std::max(count, pass_chunks)), sweep.layers_first};
+    std::atomic<bool> restarted = false;
     const auto load_and_copy = [&](std::int64_t number) {
-      const Item& item = *misses[static_cast<std::size_t>(number)];
-      if (chunks_that_fit > 2) keep_chunks_on_the_way(provider, item.want.index, options.accessor);
-      const Box keep = rule.part_to_keep(grid_.chunk_box(), item.piece.whole(), item.want.needed);
+      Item& item = *misses[static_cast<std::size_t>(number)];
+      item.want.leaves_a_thread_idle = std::ssize(misses) < manager_.pool().threads();
+      if (chunks_that_fit > 2 && keep_chunks_on_the_way(provider, item.want.index, options.accessor)) restarted = true;
+      const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
       plan.copy(item.piece, *obtain(provider, item.want, keep, options.accessor));
     };
     manager_.pool().for_each(
         std::ssize(misses), [&] { return provider.concurrency(); }, load_and_copy,
         progress_from(std::ssize(hits), count, options));
+    if (restarted) finish_stream(provider, options.accessor);
   }
   if (options.progress) options.progress(1);
   return std::ssize(misses);
@@ -201,7 +212,8 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
   std::optional<Load> load;
   for (CacheManager::Lock lock(manager_); !load;) {
     if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
-    if (manager_.loading_.contains({this, want.index}) || (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
+    if (manager_.loading_.contains({this, want.index}) ||
+        (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
       lock.wait_for_a_load();
     } else {
       load.emplace(*this, want, keep, working_bytes);
@@ -211,7 +223,7 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
 }
 
 void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
-  const Want want{index, provider.chunk_version(grid_, index), grid_.region_of(index).whole(), {}};
+  const Want want = want_whole(index, provider.chunk_version(grid_, index));
   const std::int64_t working_bytes = provider.working_bytes(grid_);
   std::optional<Load> load;
   {
@@ -225,13 +237,28 @@ void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, 
   load->run(provider, accessor);
 }
 
-void VariableCache::keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
+// Tells whether the stream had to decode rows again that are in the cache.
+bool VariableCache::keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
   const std::optional<std::int64_t> next_row = provider.next_row();
-  if (!next_row || grid_.chunk_count() != grid_.rows().chunks()) return;
+  if (!next_row || grid_.chunk_count() != grid_.rows().chunks()) return false;
   const std::int64_t next = grid_.rows().chunk_of(*next_row);
+  const std::int64_t start = next <= index ? next : 0;
+  const bool repeats = start == 0 && index > 0 && has(0);
   const std::int64_t worth_keeping = room(provider) / 2 / grid_.chunk_bytes();
-  for (std::int64_t chunk = std::max(next <= index ? next : 0, index - worth_keeping); chunk < index; ++chunk) {
+  for (std::int64_t chunk = std::max(start, index - worth_keeping); chunk < index; ++chunk) {
     load_ahead(provider, chunk, accessor);
+  }
+  return repeats;
+}
+
+// Each new handle starts a stream from the top. Once one has had to, it goes on to the end, so that no other must.
+void VariableCache::finish_stream(CacheDataProvider& provider, std::string_view accessor) {
+  if (grid_.chunk_count() > room(provider) / 2 / grid_.chunk_bytes()) return;
+  const std::int64_t next = divide_up(provider.next_row().value_or(0), grid_.rows().step);
+  try {
+    for (std::int64_t chunk = next; chunk < grid_.chunk_count(); ++chunk) load_ahead(provider, chunk, accessor);
+  } catch (const std::exception&) {
+    return;  // nobody has asked for these rows
   }
 }
 
@@ -243,18 +270,18 @@ std::int64_t VariableCache::room(const CacheDataProvider& provider) const {
 }
 
 void VariableCache::put(std::int64_t index, std::span<const std::byte> elements, std::string_view accessor) {
-  const Box whole = grid_.region_of(index).whole();
-  if (std::ssize(elements) != whole.elements() * grid_.element_size()) {
+  const Want want = want_whole(index, 0);
+  if (std::ssize(elements) != want.whole.elements() * grid_.element_size()) {
     throw std::invalid_argument("variable " + grid_.descriptor().name + ": the elements are not the chunk's size");
   }
-  auto chunk = std::make_shared<Chunk>(Chunk{whole, Buffer(std::ssize(elements))});
+  auto chunk = std::make_shared<Chunk>(Chunk{want.whole, Buffer(std::ssize(elements))});
   std::ranges::copy(elements, chunk->elements.data());
   const CacheManager::Lock lock(manager_);
-  insert({index, 0, whole, {}}, std::move(chunk), accessor, EvictionPolicy::Miss::kFirst);
+  insert(want, std::move(chunk), accessor, EvictionPolicy::Miss::kFirst);
 }
 
 ChunkRef VariableCache::get(std::int64_t index, std::string_view accessor) {
-  const Want want{index, 0, grid_.region_of(index).whole(), {}};
+  const Want want = want_whole(index, 0);
   const CacheManager::Lock lock(manager_);
   return hit(want, manager_.accessor(accessor));
 }
@@ -269,6 +296,11 @@ std::int64_t VariableCache::resident_bytes() const {
   std::int64_t bytes = 0;
   for (const auto& [index, entry] : entries_) bytes += entry.chunk->elements.size();
   return bytes;
+}
+
+VariableCache::Want VariableCache::want_whole(std::int64_t index, std::uint64_t version) const {
+  const Box whole = grid_.region_of(index).whole();
+  return {index, version, whole, whole};
 }
 
 void VariableCache::note_layers(const Range& layers) {

@@ -74,7 +74,8 @@ void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
   try {
     std::int64_t working = 1;
     for (std::int64_t item = batch->take(); item < count; item = batch->take()) {
-      for (const auto wanted = std::min<std::int64_t>({threads(), width(), count - item}); working < wanted; ++working) {
+      for (const auto wanted = std::min<std::int64_t>({threads(), width(), count - item}); working < wanted;
+           ++working) {
         post(requests_, [batch] { batch->help(); });
       }
       work(item);

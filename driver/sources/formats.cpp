@@ -37,12 +37,28 @@ Route route_jpeg(const SourceLayers& layers, const Settings& /*settings*/) {
   return through_driver(Route::cached(layers), layers, stream_of(layers), Access::kStream, kOwnCodec);
 }
 
-// The driver inflates a whole image in one go several times faster than row by row.
+struct PngNotes final : ProductNotes {
+  std::int64_t bytes() const override { return 64; }
+  std::atomic<bool> read_whole = false;
+};
+
+// The driver inflates a whole 8-bit image in one go twice as fast as row by row. So it is one chunk from the first
+// handle on that starts in the lower half, or that would have to go through cached rows again.
 Route route_png(const SourceLayers& layers, const Settings& settings) {
+  Route route = route_jpeg(layers, settings);
   const VariableDescriptor whole = whole_layers(layers, std::ssize(layers.bands));
-  const bool fits = ChunkGrid(whole).chunk_bytes() < CacheManager::instance().statistics().memory_limit / 4;
-  if (!layers.first_read_is_whole || !fits) return route_jpeg(layers, settings);
-  return through_driver(Route::cached(layers), layers, whole, Access::kStream, kOwnCodec);
+  VariableCache& rows = route.product->variable(*route.provider, route.variable);
+  if (whole.type != ElementType::kUInt8 || ChunkGrid(whole).chunk_bytes() > rows.room(*route.provider) / 4)
+    return route;
+  const auto notes = std::static_pointer_cast<PngNotes>(
+      route.product->notes(route.variable, [] { return std::make_shared<PngNotes>(); }));
+  if (!rows.has(rows.grid().rows().chunk_of(layers.first_read_reaches)) &&
+      (rows.has(0) || 2 * layers.first_read_reaches >= whole.shape[1])) {
+    notes->read_whole = true;
+  }
+  if (!notes->read_whole) return route;
+  route.variable += " whole";
+  return through_driver(std::move(route), layers, whole, Access::kStream, kOwnCodec);
 }
 
 Route route_webp(const SourceLayers& layers, const Settings& /*settings*/) {
@@ -88,7 +104,8 @@ constexpr std::array kFormats = {
 std::span<const Format> formats() { return kFormats; }
 
 const Format* find_format(const char* driver) {
-  const auto* const found = std::ranges::find_if(kFormats, [=](const Format& format) { return EQUAL(format.driver, driver); });
+  const auto* const found =
+      std::ranges::find_if(kFormats, [=](const Format& format) { return EQUAL(format.driver, driver); });
   return found == kFormats.end() ? nullptr : found;
 }
 

@@ -83,9 +83,7 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
       return succeeded;
     }
     bool succeeded = false;
-    layers_.file->spare_handles().with([&](GDALDataset& spare) {
-      succeeded = read_from(twin_in(spare));
-    });
+    layers_.file->spare_handles().with([&](GDALDataset& spare) { succeeded = read_from(twin_in(spare)); });
     return succeeded;
   });
   layers_.file->require_unchanged();
@@ -126,8 +124,8 @@ std::optional<std::int64_t> GdalProvider::next_row() const {
   return access_ == Access::kStream ? std::optional(next_row_) : std::nullopt;
 }
 
-Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor, GdalProvider::Access access,
-                     std::string reason) {
+Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
+                     GdalProvider::Access access, std::string reason) {
   route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access);
   route.reason = std::move(reason);
   return route;

@@ -44,8 +44,8 @@ class GdalProvider : public DriverCaller {
 bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& columns, void* target);
 
 // Completes a route with a GdalProvider.
-Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor, GdalProvider::Access access,
-                     std::string reason);
+Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
+                     GdalProvider::Access access, std::string reason);
 
 // Groups of rows, all bands deep.
 VariableDescriptor stream_of(const SourceLayers& layers);

@@ -12,7 +12,8 @@ thread_local Hdf5Session* current_session = nullptr;
 
 Hdf5Id single_valued_attribute(hid_t object, const char* name) {
   Hdf5Id attribute(H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID);
-  const bool single = attribute.valid() && H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) == 1;
+  const bool single =
+      attribute.valid() && H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) == 1;
   return single ? std::move(attribute) : Hdf5Id();
 }
 
@@ -176,7 +177,8 @@ std::vector<std::string> find_links(hid_t file, const std::string& group, bool r
   };
   const herr_t status =
       recursive ? H5Lvisit_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, visit, &consider, H5P_DEFAULT)
-                : H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, visit, &consider, H5P_DEFAULT);
+                : H5Literate_by_name(file, group.c_str(), H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, visit, &consider,
+                                     H5P_DEFAULT);
   return status < 0 ? std::vector<std::string>() : found;
 }
 

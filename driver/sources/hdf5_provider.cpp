@@ -78,7 +78,8 @@ std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& ori
     for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
       if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
     }
-    return DecodedChunk(std::move(stored), codecs, {stored_elements(), size_of(variable.stored.type), variable.big_endian});
+    return DecodedChunk(std::move(stored), codecs,
+                        {stored_elements(), size_of(variable.stored.type), variable.big_endian});
   } catch (const DamagedChunk& damage) {
     file.require_unchanged();
     std::string place;

@@ -89,7 +89,8 @@ void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, const SourceLay
 }
 
 // GDAL's blocks, as deep as the stored chunks where the library then decodes each once.
-VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers, std::int64_t chunk_cache) {
+VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers,
+                                         std::int64_t chunk_cache) {
   VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
   if (variable.stored.shape.empty()) group_strips(blocks, kStripGroupBytes);
   if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > chunk_cache) return blocks;
@@ -122,12 +123,14 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const Sou
   route.variable = variable->path;
   if (!settings.direct_decode || !variable->obstacle.empty()) {
     return through_driver(std::move(route), layers, chunks_through_driver(*variable, layers, chunk_cache),
-                          GdalProvider::Access::kSerial, settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff);
+                          GdalProvider::Access::kSerial,
+                          settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff);
   }
   route.variable += "\ndirect";
   route.provider = std::make_unique<Hdf5Provider>(variable);
   route.direct = true;
-  for (const Codec codec : variable->codecs) route.reason += (route.reason.empty() ? "" : ", ") + std::string(name_of(codec));
+  for (const Codec codec : variable->codecs)
+    route.reason += (route.reason.empty() ? "" : ", ") + std::string(name_of(codec));
   return route;
 }
 

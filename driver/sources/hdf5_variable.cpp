@@ -15,7 +15,8 @@ constexpr std::size_t kMostAddresses = 1 << 14;
 constexpr double kLargestChunkBytes = 0x1p32;
 
 double product_of(std::span<const hsize_t> sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), 1.0, [](double a, hsize_t b) { return a * static_cast<double>(b); });
+  return std::accumulate(sizes.begin(), sizes.end(), 1.0,
+                         [](double a, hsize_t b) { return a * static_cast<double>(b); });
 }
 
 }  // namespace
@@ -93,7 +94,8 @@ std::string Hdf5Variable::inspect_type(hid_t dataset) {
                : std::vector{H5T_STD_I8LE,  H5T_STD_I8BE,  H5T_STD_U8LE,  H5T_STD_U8BE,  H5T_STD_I16LE, H5T_STD_I16BE,
                              H5T_STD_U16LE, H5T_STD_U16BE, H5T_STD_I32LE, H5T_STD_I32BE, H5T_STD_U32LE, H5T_STD_U32BE,
                              H5T_STD_I64LE, H5T_STD_I64BE, H5T_STD_U64LE, H5T_STD_U64BE};
-  if ((!floating && stored.type > ElementType::kInt64) || std::cmp_not_equal(H5Tget_size(type.get()), size_of(stored.type)) ||
+  if ((!floating && stored.type > ElementType::kInt64) ||
+      std::cmp_not_equal(H5Tget_size(type.get()), size_of(stored.type)) ||
       std::ranges::none_of(plain_types, [&](hid_t plain) { return H5Tequal(type.get(), plain) > 0; })) {
     return "the driver converts its data type";
   }

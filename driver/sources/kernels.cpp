@@ -151,7 +151,8 @@ RCACHE_KERNEL std::uint32_t fletcher32(std::span<const std::byte> bytes) {
     std::uint32_t plain = 0;
     std::uint32_t weighted = 0;
     for (std::size_t i = 0; i < words; ++i) {
-      const auto word = std::to_integer<std::uint32_t>(bytes[2 * i]) << 8 | std::to_integer<std::uint32_t>(bytes[2 * i + 1]);
+      const auto word =
+          std::to_integer<std::uint32_t>(bytes[2 * i]) << 8 | std::to_integer<std::uint32_t>(bytes[2 * i + 1]);
       plain += word;
       weighted += word * (words - static_cast<std::uint32_t>(i));
     }

@@ -49,12 +49,14 @@ std::optional<std::pair<double, double>> valid_range(hid_t dataset, const Source
   const char* const text = layers.bands.front()->GetMetadataItem("valid_range");
   if (text != nullptr && text[0] == '{' && H5Aexists(dataset, "valid_range") > 0) {
     const CPLStringList ends(CSLTokenizeString2(text, "{,}", 0));
-    if (ends.size() == 2 && CPLGetValueType(ends[0]) != CPL_VALUE_STRING && CPLGetValueType(ends[1]) != CPL_VALUE_STRING) {
+    if (ends.size() == 2 && CPLGetValueType(ends[0]) != CPL_VALUE_STRING &&
+        CPLGetValueType(ends[1]) != CPL_VALUE_STRING) {
       return std::pair(CPLAtof(ends[0]), CPLAtof(ends[1]));
     }
   }
   if (H5Aexists(dataset, "valid_min") <= 0 || H5Aexists(dataset, "valid_max") <= 0) return std::nullopt;
-  return std::pair(number_attribute(dataset, "valid_min").value_or(NAN), number_attribute(dataset, "valid_max").value_or(NAN));
+  return std::pair(number_attribute(dataset, "valid_min").value_or(NAN),
+                   number_attribute(dataset, "valid_max").value_or(NAN));
 }
 
 // The nodata value that the driver writes into pixels: its own, never one from an .aux.xml file, and else 0.
@@ -108,7 +110,8 @@ bool may_be_longitude(hid_t dataset, const std::string& path) {
   return name == "lon" || name == "longitude" || attribute_is(dataset, "axis", {"X"}) ||
          attribute_is(dataset, "standard_name", {"longitude"}) || attribute_is(dataset, "long_name", {"longitude"}) ||
          attribute_is(dataset, "_CoordinateAxisType", {"Lon"}) ||
-         attribute_is(dataset, "units", {"degrees_east", "degree_east", "degree_E", "degrees_E", "degreeE", "degreesE"});
+         attribute_is(dataset, "units",
+                      {"degrees_east", "degree_east", "degree_E", "degrees_E", "degreeE", "degreesE"});
 }
 
 void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable) {
@@ -166,7 +169,8 @@ std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLaye
   // The driver has used the coordinates if its geotransform is theirs, north up.
   const double step = transform[5];
   const auto is_at = [&](double value, double row) { return std::abs(transform[3] + row * step - value) < -step / 4; };
-  if (!is_at(std::max(y.front(), y.back()), 0.5) || !is_at(std::min(y.front(), y.back()), static_cast<double>(rows) - 0.5)) {
+  if (!is_at(std::max(y.front(), y.back()), 0.5) ||
+      !is_at(std::min(y.front(), y.back()), static_cast<double>(rows) - 0.5)) {
     return std::nullopt;
   }
   if (y.front() < y.back()) return true;
@@ -204,19 +208,23 @@ std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>&
     const std::int64_t chunk_column = spread(0.5, 0.755, grid.columns().chunks());
     const std::int64_t row = spread(0.7, kGolden, grid.rows().size / 2);
     // As many rows as lie in one chunk on both sides.
-    const std::int64_t count = std::min({grid.rows().span_of(grid.rows().chunk_of(row)).end() - row,
-                                         last_row - row + 1 - grid.rows().span_of(grid.rows().chunk_of(last_row - row)).start});
+    const std::int64_t count =
+        std::min({grid.rows().span_of(grid.rows().chunk_of(row)).end() - row,
+                  last_row - row + 1 - grid.rows().span_of(grid.rows().chunk_of(last_row - row)).start});
     const Range columns = grid.columns().span_of(chunk_column);
     const std::vector<std::byte> upright = stored_rows(layer, {row, count}, chunk_column);
     const std::vector<std::byte> mirrored = stored_rows(layer, {last_row - row - count + 1, count}, chunk_column);
     const std::int64_t row_bytes = columns.count * size;
     for (std::int64_t line = 0; line < count; ++line) {
-      const auto as_stored = std::span(upright).subspan(static_cast<std::size_t>(line * row_bytes), static_cast<std::size_t>(row_bytes));
-      const auto flipped = std::span(mirrored).subspan(static_cast<std::size_t>((count - 1 - line) * row_bytes), as_stored.size());
+      const auto as_stored =
+          std::span(upright).subspan(static_cast<std::size_t>(line * row_bytes), static_cast<std::size_t>(row_bytes));
+      const auto flipped =
+          std::span(mirrored).subspan(static_cast<std::size_t>((count - 1 - line) * row_bytes), as_stored.size());
       if (std::ranges::equal(as_stored, flipped)) continue;
       std::vector<std::byte> shown(as_stored.size());
       const QuietErrors quiet;
-      if (!read_and_forget(*layers.bands[static_cast<std::size_t>(layer)], {row + line, 1}, columns, shown.data())) break;
+      if (!read_and_forget(*layers.bands[static_cast<std::size_t>(layer)], {row + line, 1}, columns, shown.data()))
+        break;
       if (std::ranges::equal(shown, flipped)) return true;
       return std::ranges::equal(shown, as_stored) ? std::optional(false) : std::nullopt;
     }

@@ -33,8 +33,9 @@ Route Route::cached(const SourceLayers& layers, bool depends_on_sidecars) {
   SourceFile& file = *layers.file;
   Route route;
   route.product = file.shared_product();
-  const std::optional<std::string> sidecars =
-      route.product && (depends_on_sidecars || !layers.path.stays_in_root()) ? file.sidecar_versions(file.dataset()) : "";
+  const std::optional<std::string> sidecars = route.product && (depends_on_sidecars || !layers.path.stays_in_root())
+                                                  ? file.sidecar_versions(file.dataset())
+                                                  : "";
   route.shared = route.product && sidecars;
   if (!route.shared) route.product = file.private_product();
   const std::string& selector = file.name().selector;

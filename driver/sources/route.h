@@ -21,7 +21,7 @@ struct SourceLayers {
   std::string container;  // the overview or mask file that holds them; empty for the handle's own
   BandPath path;          // to the first
   std::vector<GDALRasterBand*> bands;
-  bool first_read_is_whole = false;
+  std::int64_t first_read_reaches = 0;  // the last row of the request that the route is found for
 
   // An item of the IMAGE_STRUCTURE domain, of the first band or else of its dataset. Empty if there is none.
   std::string structure(const char* name) const;

@@ -34,7 +34,8 @@ std::string obstacle_in(const TiffDirectory& tiff, const VariableDescriptor& blo
                                    COMPRESSION_ZSTD, COMPRESSION_LZMA, COMPRESSION_PACKBITS})) {
     return "only its driver decodes this compression";
   }
-  if (!among(TIFFTAG_PHOTOMETRIC, {PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_RGB, PHOTOMETRIC_PALETTE}) ||
+  if (!among(TIFFTAG_PHOTOMETRIC,
+             {PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_RGB, PHOTOMETRIC_PALETTE}) ||
       tiff.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) != 8 * size_of(blocks.type) ||
       tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) != blocks.shape[0]) {
     return "the driver converts its samples";
@@ -154,7 +155,8 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
   if (compression.empty() && !obstacle.empty()) return Route::through_source(kUncompressed);
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
-  if (notes->one_stream && layers.structure("NBITS") == "1") return Route::through_source("a bilevel image in one strip");
+  if (notes->one_stream && layers.structure("NBITS") == "1")
+    return Route::through_source("a bilevel image in one strip");
 
   // Absent blocks are filled with the nodata value, which an .aux.xml file can change.
   int has_nodata = FALSE;
@@ -167,7 +169,8 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   // The driver's threaded reading ignores the fractions.
   route.shifts_fractional_windows = CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) == nullptr &&
                                     layers.file->request().options.FindName("NUM_THREADS") < 0;
-  if (notes->one_stream) return through_driver(std::move(route), layers, stream_of(layers), Access::kStream, "one strip");
+  if (notes->one_stream)
+    return through_driver(std::move(route), layers, stream_of(layers), Access::kStream, "one strip");
 
   VariableDescriptor chunks = blocks;
   group_strips(chunks, kStripGroupBytes);

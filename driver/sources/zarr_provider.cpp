@@ -166,7 +166,8 @@ Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
   // These options choose other axes for the bands.
   const bool plain = layers.path.stays_in_root() && file.request().options.FindName("DIM_X") < 0 &&
                      file.request().options.FindName("DIM_Y") < 0;
-  std::optional<ZarrLayout> layout = plain ? ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]) : std::nullopt;
+  std::optional<ZarrLayout> layout =
+      plain ? ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]) : std::nullopt;
   const auto first_layer = layout ? first_layer_in(*layout, layers.in_blocks(1)) : std::nullopt;
   const auto version = layout && first_layer ? version_of(layout->metadata_files) : std::nullopt;
   Route route;

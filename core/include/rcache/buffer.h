@@ -34,6 +34,9 @@ class Buffer {
   std::int64_t size() const { return size_; }
   std::span<std::byte> span() const { return {data_, static_cast<std::size_t>(size_)}; }
 
+  // Has the system supply the pages now. Safe while another thread writes to them.
+  void populate() const;
+
   struct Mapping;
 
  private:

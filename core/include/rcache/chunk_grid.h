@@ -29,7 +29,9 @@ struct GridAxis {
 
   std::int64_t chunks() const { return divide_up(size + shift, step); }
   std::int64_t chunk_of(std::int64_t position) const { return (position + shift) / step; }
-  Range chunks_of(const Range& range) const { return Range::between(chunk_of(range.start), chunk_of(range.last()) + 1); }
+  Range chunks_of(const Range& range) const {
+    return Range::between(chunk_of(range.start), chunk_of(range.last()) + 1);
+  }
   Range span_of(std::int64_t chunk) const { return Range{chunk * step - shift, step}.overlap({0, size}); }
 };
 

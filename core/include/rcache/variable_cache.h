@@ -56,13 +56,17 @@ class VariableCache {
   struct Want {
     std::int64_t index = 0;
     std::uint64_t version = 0;
+    Box whole;
     Box needed;
     EvictionPolicy::Use use;
     bool outside_a_sweep = false;
+    bool leaves_a_thread_idle = false;
   };
 
+  Want want_whole(std::int64_t index, std::uint64_t version) const;
   ChunkRef obtain(CacheDataProvider& provider, const Want& want, const Box& keep, std::string_view accessor);
-  void keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor);
+  bool keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor);
+  void finish_stream(CacheDataProvider& provider, std::string_view accessor);
 
   // These need the manager's lock.
   void note_layers(const Range& layers);

@@ -1,0 +1,37 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+find_package(GDAL CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PROJ REQUIRED IMPORTED_TARGET proj)
+# The interpreter whose GDAL bindings use this GDAL: a conda prefix's, or else the system's.
+find_program(RCACHE_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIXES bin NO_DEFAULT_PATH REQUIRED)
+# A conda prefix's libraries need its newer C++ runtime, which the loader finds and the system's linker does not.
+add_link_options(LINKER:--allow-shlib-undefined)
+
+add_executable(core_tests
+  core/accessor_test.cpp
+  core/budget_test.cpp
+  core/byte_size_test.cpp
+  core/concurrency_test.cpp
+  core/read_ahead_test.cpp
+  core/reading_test.cpp)
+target_link_libraries(core_tests PRIVATE rcache_core GTest::gtest_main)
+add_test(NAME core COMMAND core_tests --gtest_brief=1)
+
+add_executable(driver_tests driver/georeferencing_test.cpp driver/raster_io_test.cpp)
+target_link_libraries(driver_tests PRIVATE GDAL::GDAL PkgConfig::PROJ GTest::gtest_main)
+target_compile_definitions(driver_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_DIR}/data")
+add_dependencies(driver_tests gdal_RCACHE)
+add_test(NAME driver COMMAND driver_tests --gtest_brief=1)
+
+add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(driver clients PROPERTIES
+  ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
+  ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins")
+
+add_executable(warm_window bench/warm_window.cpp)
+target_link_libraries(warm_window PRIVATE GDAL::GDAL benchmark::benchmark)
+add_dependencies(warm_window gdal_RCACHE)
+
+add_executable(replay_traces bench/replay_traces.cpp)
+target_link_libraries(replay_traces PRIVATE rcache_core)

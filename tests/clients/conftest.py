@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from osgeo import gdal
+
+import rcache
+
+gdal.UseExceptions()
+
+
+@pytest.fixture(autouse=True)
+def empty_cache():
+    assert gdal.GetDriverByName("RCACHE"), "put the plugin's folder on GDAL_DRIVER_PATH"
+    rcache.set_memory_limit(2**30)
+    rcache.clear()
+
+
+@pytest.fixture
+def configure():
+    """Sets GDAL configuration options until the test ends."""
+    before = {}
+
+    def set_options(**options):
+        for name, value in options.items():
+            before.setdefault(name, gdal.GetConfigOption(name) if name not in os.environ else None)
+            gdal.SetConfigOption(name, value)
+
+    yield set_options
+    for name, value in before.items():
+        gdal.SetConfigOption(name, value)
