@@ -13,6 +13,7 @@ add_library(rcache_core STATIC
   src/read_plan.cpp
   src/sweep.cpp
   src/variable_cache.cpp
+  src/variable_read.cpp
   src/variable_reader.cpp
   src/worker_pool.cpp)
 target_include_directories(rcache_core PUBLIC include)

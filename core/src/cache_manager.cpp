@@ -86,7 +86,15 @@ CacheStatistics CacheManager::statistics() {
   const Lock lock(*this);
   totals_.bytes_charged = charged();
   totals_.products = std::ssize(products_);
-  return totals_;
+  CacheStatistics statistics = totals_;
+  for (const HitCounter& counter : unlocked_hits_) statistics.hits += counter.hits;
+  return statistics;
+}
+
+void CacheManager::count_unlocked_hits(std::int64_t hits) {
+  static std::atomic<std::size_t> threads = 0;
+  thread_local const std::size_t number = threads++;
+  unlocked_hits_[number % unlocked_hits_.size()].hits += hits;
 }
 
 VariableCounts CacheManager::snapshot(const VariableCounts& live) {
@@ -181,6 +189,7 @@ void CacheManager::make_room(EvictionPolicy::Miss miss) {
 }
 
 void CacheManager::admit(CacheEntry& entry, EvictionPolicy::Miss miss) {
+  ++changes_;
   policy_.add(entry, miss);
   entry_bytes_ += entry.charge;
   totals_.bytes_cached += entry.chunk->elements.size();
@@ -196,6 +205,7 @@ void CacheManager::use(CacheEntry& entry, Accessor& accessor, EvictionPolicy::Us
 }
 
 void CacheManager::drop(CacheEntry& entry) {
+  ++changes_;
   Accessor::release_every_hold(entry);
   policy_.remove(entry);
   entry_bytes_ -= entry.charge;
@@ -208,6 +218,7 @@ void CacheManager::drop(CacheEntry& entry) {
 }
 
 void CacheManager::let_go(const std::vector<CacheEntry*>& entries) {
+  ++changes_;
   for (CacheEntry* const entry : entries) {
     if (entry->holds.empty()) {
       drop(*entry);

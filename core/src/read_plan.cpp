@@ -6,12 +6,45 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "rcache/kernel.h"
+
 namespace rcache {
 namespace {
 
 void require_inside(const Range& range, std::int64_t size, const ChunkGrid& grid) {
   if (range.start < 0 || range.count < 0 || range.count > size - range.start) {
     throw std::out_of_range("variable " + grid.descriptor().name + ": the selection lies outside it");
+  }
+}
+
+// A window's rows are short and far apart: a call to memcpy costs as much as each, and the processor does not
+// foresee the next.
+RCACHE_KERNEL void copy_rows(const std::byte* from, std::int64_t from_stride, std::byte* to, std::int64_t to_stride,
+                             std::int64_t bytes, std::int64_t rows) {
+  using Vector = std::uint8_t __attribute__((vector_size(32), aligned(1), may_alias));
+  constexpr std::int64_t kVector = sizeof(Vector);
+  constexpr std::int64_t kRowsAhead = 8;
+  constexpr std::int64_t kLongRow = 4096;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const std::byte* const source = from + row * from_stride;
+    std::byte* const line = to + row * to_stride;
+    if (bytes < kVector || bytes > kLongRow) {
+      std::memcpy(line, source, static_cast<std::size_t>(bytes));
+      continue;
+    }
+    const auto copy = [=](std::int64_t at) {
+      *reinterpret_cast<Vector*>(line + at) = *reinterpret_cast<const Vector*>(source + at);
+    };
+    const std::byte* const ahead = source + (row + kRowsAhead < rows ? kRowsAhead * from_stride : 0);
+    std::int64_t at = 0;
+    for (; at + 2 * kVector <= bytes; at += 2 * kVector) {
+      __builtin_prefetch(ahead + at);
+      copy(at);
+      copy(at + kVector);
+    }
+    __builtin_prefetch(ahead + bytes - 1);
+    if (at + kVector < bytes) copy(at);
+    copy(bytes - kVector);
   }
 }
 
@@ -166,6 +199,16 @@ void ReadPlan::copy_as(const Piece& piece, const Chunk& chunk) const {
   const auto layers = std::span(layer_picks_)
                           .subspan(static_cast<std::size_t>(piece.layers.picks.start),
                                    static_cast<std::size_t>(piece.layers.picks.count));
+  if (selected_rows.dense() && selection_.columns.dense() && target.converter == nullptr &&
+      target.column_stride == static_cast<std::int64_t>(kSize) && piece.columns.picks.count > 1) {
+    for (const LayerPick pick : layers) {
+      const std::int64_t first = box.position_of(pick.place.layer, piece.rows.needed.start, piece.columns.needed.start);
+      copy_rows(from + first * target.column_stride, row_bytes,
+                to + pick.position * target.layer_stride + rows.start * target.row_stride, target.row_stride,
+                piece.columns.picks.count * target.column_stride, rows.count);
+    }
+    return;
+  }
   // Follow the target's order, so that each of its cache lines is fetched once.
   if (layers.size() > 1 && std::abs(target.layer_stride) < std::abs(target.row_stride)) {
     for (std::int64_t row = rows.start; row < rows.end(); ++row) {

@@ -3,32 +3,19 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <memory_resource>
 #include <stdexcept>
 
-#include "keep_rule.h"
 #include "rcache/product_cache.h"
-#include "read_plan.h"
 
 namespace rcache {
 namespace {
 
 // An entry, with its nodes in the map, the lists and an accessor.
 constexpr std::int64_t kEntryOverhead = 448;
-// Below this, waking another thread takes longer than the copy.
-constexpr std::int64_t kParallelCopyBytes = std::int64_t{2} << 20;
 constexpr std::int64_t kPopulateBytes = std::int64_t{512} << 10;
-// Parts of chunks leave this much of the room to bookkeeping and to other variables.
-constexpr double kFillOfRoom = 0.9;
 
 // A provider may read another cached variable. That inner load must not wait for the memory of the outer one.
 thread_local int loads_on_this_thread = 0;
-
-std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t total, const ReadOptions& options) {
-  return [=, &options](std::int64_t more) {
-    if (options.progress) options.progress(static_cast<double>(done + more) / static_cast<double>(total));
-  };
-}
 
 }  // namespace
 
@@ -114,97 +101,6 @@ VariableCache::VariableCache(ProductCache& product, VariableDescriptor descripto
       grid_(std::move(descriptor)),
       name_hash_(std::hash<std::string>()(product.key() + grid_.descriptor().name)) {}
 
-std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& selection, const Target& target,
-                                 const ReadOptions& options, const Sweep& sweep) {
-  // A small read allocates nothing.
-  std::array<std::byte, 4096> stack;
-  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
-  const ReadPlan plan(grid_, selection, target, &memory);
-  const std::int64_t count = plan.size();
-  if (count == 0) return 0;
-  const std::int64_t bytes = selection.elements() * grid_.element_size();
-  const Box& window = plan.window();
-
-  struct Item {
-    ReadPlan::Piece piece;
-    Want want;
-    ChunkRef chunk;
-  };
-  std::pmr::vector<Item> items(&memory);
-  items.reserve(static_cast<std::size_t>(count));
-  for (std::int64_t number = 0; number < count; ++number) {
-    const ReadPlan::Piece piece = plan[number];
-    const std::int64_t index = plan.index_of(piece);
-    items.push_back({piece, {index, provider.chunk_version(grid_, index), piece.whole(), piece.needed()}, nullptr});
-  }
-
-  std::pmr::vector<Item*> hits(&memory);
-  std::pmr::vector<Item*> misses(&memory);
-  hits.reserve(items.size());
-  std::int64_t pass_chunks = 0;
-  {
-    const CacheManager::Lock lock(manager_);
-    note_layers(window.layers);
-    pass_chunks = previous_pass_chunks_;
-    const bool scans = sweep.along != Sweep::Along::kNothing || bytes > manager_.totals_.memory_limit / 4 ||
-                       (window.rows.count == grid_.rows().size && window.columns.count == grid_.columns().size);
-    const bool moves_sideways = sweep.along == Sweep::Along::kTiles;
-    Accessor& accessor = manager_.accessor(options.accessor);
-    for (Item& item : items) {
-      const auto reaches_end = [](const ReadPlan::Run& run) { return run.needed.end() == run.extent; };
-      const ReadPlan::Piece& piece = item.piece;
-      item.want.use = {scans && reaches_end(piece.rows) && (!moves_sideways || reaches_end(piece.columns)) &&
-                           (reaches_end(piece.layers) || plan.last_layer_of(piece) == highest_layer_),
-                       sweep.repeats};
-      item.want.outside_a_sweep = !scans && sweep.moved;
-      item.chunk = hit(item.want, accessor);
-      (item.chunk ? hits : misses).push_back(&item);
-    }
-    // Chunks that another thread is loading come last: there is other work to do before waiting.
-    if (!manager_.loading_.empty()) {
-      std::ranges::stable_partition(misses, [&](Item* item) {
-        return !manager_.loading_.contains({this, item->want.index});
-      });
-    }
-  }
-
-  // Hits go first, and are let go one by one: loading may evict them.
-  const auto copy_hit = [&](std::int64_t number) {
-    Item& item = *hits[static_cast<std::size_t>(number)];
-    plan.copy(item.piece, *item.chunk);
-    item.chunk.reset();
-  };
-  if (bytes / count * std::ssize(hits) < kParallelCopyBytes) {
-    for (std::int64_t number = 0; number < std::ssize(hits); ++number) copy_hit(number);
-  } else {
-    manager_.pool().for_each(
-        std::ssize(hits),
-        [bytes] { return static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, 64)); }, copy_hit,
-        progress_from(0, count, options));
-  }
-
-  if (!misses.empty()) {
-    const double chunks_that_fit =
-        kFillOfRoom * static_cast<double>(room(provider)) / static_cast<double>(grid_.chunk_bytes());
-    const KeepRule rule{chunks_that_fit / static_cast<double>(count),
-                        chunks_that_fit / static_cast<double>(std::max(count, pass_chunks)), sweep.layers_first};
-    std::atomic<bool> restarted = false;
-    const auto load_and_copy = [&](std::int64_t number) {
-      Item& item = *misses[static_cast<std::size_t>(number)];
-      item.want.leaves_a_thread_idle = std::ssize(misses) < manager_.pool().threads();
-      if (chunks_that_fit > 2 && keep_chunks_on_the_way(provider, item.want.index, options.accessor)) restarted = true;
-      const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
-      plan.copy(item.piece, *obtain(provider, item.want, keep, options.accessor));
-    };
-    manager_.pool().for_each(
-        std::ssize(misses), [&] { return provider.concurrency(); }, load_and_copy,
-        progress_from(std::ssize(hits), count, options));
-    if (restarted) finish_stream(provider, options.accessor);
-  }
-  if (options.progress) options.progress(1);
-  return std::ssize(misses);
-}
-
 ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, const Box& keep,
                                std::string_view accessor) {
   const std::int64_t working_bytes = provider.working_bytes(grid_);
@@ -212,7 +108,7 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
   std::optional<Load> load;
   for (CacheManager::Lock lock(manager_); !load;) {
     if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
-    if (manager_.loading_.contains({this, want.index}) ||
+    if (is_loading(want.index) ||
         (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
       lock.wait_for_a_load();
     } else {
@@ -228,38 +124,13 @@ void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, 
   std::optional<Load> load;
   {
     const CacheManager::Lock lock(manager_);
-    if (entries_.contains(index) || manager_.loading_.contains({this, index}) ||
+    if (entries_.contains(index) || is_loading(index) ||
         !manager_.may_start_load(grid_.chunk_bytes() + working_bytes)) {
       return;
     }
     load.emplace(*this, want, want.needed, working_bytes);
   }
   load->run(provider, accessor);
-}
-
-// Tells whether the stream had to decode rows again that are in the cache.
-bool VariableCache::keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
-  const std::optional<std::int64_t> next_row = provider.next_row();
-  if (!next_row || grid_.chunk_count() != grid_.rows().chunks()) return false;
-  const std::int64_t next = grid_.rows().chunk_of(*next_row);
-  const std::int64_t start = next <= index ? next : 0;
-  const bool repeats = start == 0 && index > 0 && has(0);
-  const std::int64_t worth_keeping = room(provider) / 2 / grid_.chunk_bytes();
-  for (std::int64_t chunk = std::max(start, index - worth_keeping); chunk < index; ++chunk) {
-    load_ahead(provider, chunk, accessor);
-  }
-  return repeats;
-}
-
-// Each new handle starts a stream from the top. Once one has had to, it goes on to the end, so that no other must.
-void VariableCache::finish_stream(CacheDataProvider& provider, std::string_view accessor) {
-  if (grid_.chunk_count() > room(provider) / 2 / grid_.chunk_bytes()) return;
-  const std::int64_t next = divide_up(provider.next_row().value_or(0), grid_.rows().step);
-  try {
-    for (std::int64_t chunk = next; chunk < grid_.chunk_count(); ++chunk) load_ahead(provider, chunk, accessor);
-  } catch (const std::exception&) {
-    return;  // nobody has asked for these rows
-  }
 }
 
 std::int64_t VariableCache::room(const CacheDataProvider& provider) const {
@@ -298,9 +169,28 @@ std::int64_t VariableCache::resident_bytes() const {
   return bytes;
 }
 
+// Whole chunks that a pass keeps touching would stay for good, in the room of several parts each.
+void VariableCache::drop_deeper_than(std::int64_t layers) {
+  const CacheManager::Lock lock(manager_);
+  if (layers >= grid_.chunk_box().layers.count || std::exchange(cut_in_pass_, pass_) == pass_) return;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    CacheEntry& entry = (next++)->second;
+    const Box& box = entry.chunk->box;
+    if (box.layers.count > layers + layers / 4 && entry.pass + 1 >= pass_) {
+      manager_.drop(entry);
+      ++manager_.totals_.evictions;
+    }
+  }
+}
+
 VariableCache::Want VariableCache::want_whole(std::int64_t index, std::uint64_t version) const {
   const Box whole = grid_.region_of(index).whole();
   return {index, version, whole, whole};
+}
+
+void VariableCache::report_hits(RecentChunks& recent) {
+  const CacheManager::Lock lock(manager_);
+  counts_->hits += std::exchange(recent.unreported_hits, 0);
 }
 
 void VariableCache::note_layers(const Range& layers) {
@@ -342,20 +232,6 @@ void VariableCache::insert(const Want& want, ChunkRef chunk, std::string_view ac
 
 std::uint64_t VariableCache::history_key(std::int64_t index) const {
   return name_hash_ + static_cast<std::uint64_t>(index);
-}
-
-void read_uncached(WorkerPool& pool, CacheDataProvider& provider, const ChunkGrid& grid, const Selection& selection,
-                   const Target& target, const ReadOptions& options) {
-  const ReadPlan plan(grid, selection, target, std::pmr::new_delete_resource());
-  const auto load_and_copy = [&](std::int64_t number) {
-    const ReadPlan::Piece piece = plan[number];
-    const Chunk part{piece.needed(), Buffer::scratch(piece.needed().elements() * grid.element_size())};
-    provider.read_part(grid, grid.region_of(plan.index_of(piece)), part.box, part.elements.span());
-    plan.copy(piece, part);
-  };
-  pool.for_each(
-      plan.size(), [&] { return provider.concurrency(); }, load_and_copy, progress_from(0, plan.size(), options));
-  if (options.progress) options.progress(1);
 }
 
 }  // namespace rcache

@@ -104,6 +104,7 @@ VariableReader::VariableReader(std::shared_ptr<ProductCache> product, CacheDataP
 
 VariableReader::~VariableReader() {
   if (queue_) queue_->close();
+  if (recent_.unreported_hits > 0) variable_.report_hits(recent_);
 }
 
 std::int64_t VariableReader::read(const Selection& selection, const Target& target, const ReadOptions& options) {
@@ -111,7 +112,7 @@ std::int64_t VariableReader::read(const Selection& selection, const Target& targ
   const auto [lowest, highest] = std::ranges::minmax(selection.layers);
   const Box window{Range::between(lowest, highest + 1), selection.rows.bounds(), selection.columns.bounds()};
   const Sweep& sweep = detector_.observe(window);
-  const std::int64_t missing = variable_.read(provider_, selection, target, options, sweep);
+  const std::int64_t missing = variable_.read(provider_, selection, target, options, sweep, &recent_);
   if (sweep.along == Sweep::Along::kNothing) {
     if (frontier_ >= 0) enqueue({}, options.accessor);
     frontier_ = -1;

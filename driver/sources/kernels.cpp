@@ -6,11 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define RCACHE_KERNEL __attribute__((target_clones("avx2", "default"), flatten))
-#else
-#define RCACHE_KERNEL
-#endif
+#include "rcache/kernel.h"
 
 namespace rcache {
 namespace {

@@ -3,7 +3,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import netCDF4
 import numpy as np
 import pytest
 import rasterio
@@ -73,16 +72,11 @@ def test_rasterio_threads_with_their_own_handles_decode_once():
 
 
 def test_vector_layers_update_mode_and_multidimensional_opens_are_the_sources(tmp_path):
-    with netCDF4.Dataset(tmp_path / "both.nc", "w") as file:
-        file.Conventions, file.featureType = "CF-1.6", "point"
-        for axis in ("station", "y", "x"):
-            file.createDimension(axis, 3)
-        for name, units in (("lon", "degrees_east"), ("lat", "degrees_north"), ("height", "m")):
-            file.createVariable(name, "f8", "station").units = units
-            file[name][:] = [1, 2, 3]
-        file.createVariable("grid", "u1", ("y", "x"), zlib=True)[:] = 5
-    both = gdal.OpenEx(str(tmp_path / "both.nc"), gdal.OF_RASTER | gdal.OF_VECTOR)
-    assert (both.GetLayerByName("both").GetFeatureCount(), pixels(both), how(both).cached) == (3, bytes([5]) * 9, "YES")
+    both = gdal.OpenEx(str(CUBE), gdal.OF_RASTER | gdal.OF_VECTOR)
+    source = gdal.OpenEx(str(CUBE), gdal.OF_RASTER | gdal.OF_VECTOR, allowed_drivers=["netCDF"])
+    assert (how(both).cached, pixels(both)) == ("YES", pixels(source))
+    assert both.GetLayerCount() == source.GetLayerCount() == 1
+    assert both.GetLayer(0).GetFeatureCount() == source.GetLayer(0).GetFeatureCount()
 
     assert "temperature" in gdal.OpenEx(str(CUBE), gdal.OF_MULTIDIM_RASTER).GetRootGroup().GetMDArrayNames()
     writable = gdal.Open(shutil.copy(CUBE, tmp_path), gdal.GA_Update)

@@ -36,6 +36,15 @@ TEST_F(Accessors, AdvancingReleasesWhatTheLastBatchDidNotUse) {
   EXPECT_EQ(source_.loads, 3);
 }
 
+TEST_F(Accessors, ALongRunOfHitsIsCountedAndStillMarksItsChunks) {
+  for (int batch = 0; batch < 3; ++batch) {
+    for (int read = 0; read < 500; ++read) use(read % 2 + batch, "run");
+    manager_.advance_accessor("run");
+    EXPECT_EQ(resident(), (Chunks{batch, batch + 1}));
+  }
+  EXPECT_EQ(manager_.statistics().hits, 1500 - 4);
+}
+
 TEST_F(Accessors, AChunkStaysWhileAnyAccessorHoldsIt) {
   use(0, "a");
   use(1, "a");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <list>
@@ -98,6 +100,8 @@ class CacheManager {
     std::unique_lock<std::mutex> lock_;
   };
 
+  void count_unlocked_hits(std::int64_t hits);
+
   // The rest needs the lock.
   std::int64_t charged() const;
   std::int64_t room_for_chunks(std::int64_t working_bytes) const;
@@ -115,7 +119,14 @@ class CacheManager {
   void before_fork();
   void after_fork(bool in_child);
 
-  WorkerPool pool_;
+  // Each of these has a cache line of its own, so that threads which only hit write to none that another reads.
+  struct alignas(64) HitCounter {
+    std::atomic<std::int64_t> hits = 0;
+  };
+  std::array<HitCounter, 16> unlocked_hits_;
+  alignas(64) std::atomic<std::uint64_t> changes_ = 0;  // chunks that entered or left, and batches that ended
+
+  alignas(64) WorkerPool pool_;
   std::mutex mutex_;  // guards all below, and the bookkeeping of every product and variable; never held for long
   std::condition_variable load_ended_;
   CacheStatistics totals_;

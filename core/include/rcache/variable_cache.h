@@ -9,6 +9,7 @@
 
 #include "rcache/cache_data_provider.h"
 #include "rcache/cache_manager.h"
+#include "rcache/recent_chunks.h"
 #include "rcache/selection.h"
 #include "rcache/sweep.h"
 
@@ -33,7 +34,8 @@ class VariableCache {
   // Copies the selection to the target, loading what is missing. Throws std::out_of_range for a selection that
   // leaves the variable, and whatever the provider throws. Returns the number of chunks that were missing.
   std::int64_t read(CacheDataProvider& provider, const Selection& selection, const Target& target,
-                    const ReadOptions& options = {}, const Sweep& sweep = {});
+                    const ReadOptions& options = {}, const Sweep& sweep = {}, RecentChunks* recent = nullptr);
+  void report_hits(RecentChunks& recent);
 
   // Loads a chunk unless it is resident or on its way, or the budget is short.
   void load_ahead(CacheDataProvider& provider, std::int64_t index, std::string_view accessor);
@@ -51,6 +53,7 @@ class VariableCache {
  private:
   friend class CacheManager;
   class Load;
+  class Read;
 
   // What a read wants of one chunk.
   struct Want {
@@ -65,10 +68,10 @@ class VariableCache {
 
   Want want_whole(std::int64_t index, std::uint64_t version) const;
   ChunkRef obtain(CacheDataProvider& provider, const Want& want, const Box& keep, std::string_view accessor);
-  bool keep_chunks_on_the_way(CacheDataProvider& provider, std::int64_t index, std::string_view accessor);
-  void finish_stream(CacheDataProvider& provider, std::string_view accessor);
+  void drop_deeper_than(std::int64_t layers);
 
   // These need the manager's lock.
+  bool is_loading(std::int64_t index) const { return manager_.loading_.contains({this, index}); }
   void note_layers(const Range& layers);
   ChunkRef hit(const Want& want, Accessor& accessor);
   void insert(const Want& want, ChunkRef chunk, std::string_view accessor, EvictionPolicy::Miss miss);
@@ -85,6 +88,7 @@ class VariableCache {
   // A pass is a run of reads of the same layers. The size of the last one tells what the next will need.
   Range pass_layers_;
   std::uint64_t pass_ = 1;
+  std::uint64_t cut_in_pass_ = 0;
   std::int64_t pass_chunks_ = 0;
   std::int64_t previous_pass_chunks_ = 0;
   std::int64_t highest_layer_ = 0;

@@ -37,6 +37,7 @@ class VariableReader {
   CacheDataProvider& provider_;
   VariableCache& variable_;
   SweepDetector detector_;
+  RecentChunks recent_;
   std::int64_t frontier_ = -1;  // the chunk from which it last looked ahead
   std::shared_ptr<Queue> queue_;
 };

@@ -1,0 +1,211 @@
+// One read of a variable: finding its chunks, copying the hits, and deciding what to load and keep.
+
+#include <algorithm>
+#include <array>
+#include <memory_resource>
+#include <utility>
+
+#include "keep_rule.h"
+#include "rcache/variable_cache.h"
+#include "read_plan.h"
+
+namespace rcache {
+namespace {
+
+// Below this, waking another thread takes longer than the copy.
+constexpr std::int64_t kParallelCopyBytes = std::int64_t{2} << 20;
+// Parts of chunks leave the rest of the room to bookkeeping and to other variables.
+constexpr double kFillOfRoom = 0.9;
+// A read of this part of the budget is a scan in itself.
+constexpr std::int64_t kScanDivisor = 4;
+
+std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t total, const ReadOptions& options) {
+  return [=, &options](std::int64_t more) {
+    if (options.progress) options.progress(static_cast<double>(done + more) / static_cast<double>(total));
+  };
+}
+
+}  // namespace
+
+class VariableCache::Read {
+ public:
+  Read(VariableCache& variable, CacheDataProvider& provider, const Selection& selection, const Target& target,
+       const ReadOptions& options, const Sweep& sweep)
+      : variable_(variable),
+        manager_(variable.manager_),
+        grid_(variable.grid_),
+        provider_(provider),
+        options_(options),
+        sweep_(sweep),
+        plan_(grid_, selection, target, &memory_),
+        bytes_(selection.elements() * grid_.element_size()) {
+    const std::int64_t count = plan_.size();
+    items_.reserve(static_cast<std::size_t>(count));
+    for (std::int64_t number = 0; number < count; ++number) {
+      const ReadPlan::Piece piece = plan_[number];
+      const std::int64_t index = plan_.index_of(piece);
+      items_.push_back({piece, {index, provider.chunk_version(grid_, index), piece.whole(), piece.needed()}, nullptr});
+    }
+  }
+
+  // Returns the number of misses.
+  std::int64_t run(RecentChunks* recent) {
+    if (items_.empty()) return 0;
+    if (recent == nullptr || !find_among(*recent)) look_up(recent);
+    // Hits go first, and are let go one by one: loading may evict them.
+    copy_hits();
+    if (!misses_.empty()) load_and_copy_misses();
+    if (options_.progress) options_.progress(1);
+    return std::ssize(misses_);
+  }
+
+ private:
+  struct Item {
+    ReadPlan::Piece piece;
+    Want want;
+    ChunkRef chunk;
+  };
+
+  bool find_among(RecentChunks& recent) {
+    if (sweep_.along != Sweep::Along::kNothing || !recent.usable(manager_.changes_, options_.accessor)) return false;
+    for (Item& item : items_) {
+      item.chunk = recent.find(item.want.index, item.want.version);
+      if (!item.chunk || !item.chunk->box.contains(item.want.needed)) return false;
+    }
+    recent.unreported_hits += std::ssize(items_);
+    manager_.count_unlocked_hits(std::ssize(items_));
+    return true;
+  }
+
+  void look_up(RecentChunks* recent) {
+    const Box& window = plan_.window();
+    const CacheManager::Lock lock(manager_);
+    variable_.note_layers(window.layers);
+    pass_chunks_ = variable_.previous_pass_chunks_;
+    const bool scans = sweep_.along != Sweep::Along::kNothing || bytes_ > manager_.totals_.memory_limit / kScanDivisor ||
+                       (window.rows.count == grid_.rows().size && window.columns.count == grid_.columns().size);
+    const bool remember = recent != nullptr && recent->note_locked_read(manager_.changes_, options_.accessor);
+    if (recent != nullptr) variable_.counts_->hits += std::exchange(recent->unreported_hits, 0);
+    Accessor& accessor = manager_.accessor(options_.accessor);
+    for (Item& item : items_) {
+      item.want.use = {scans && finishes(item.piece), sweep_.repeats};
+      item.want.outside_a_sweep = !scans && sweep_.moved;
+      item.chunk = variable_.hit(item.want, accessor);
+      if (!item.chunk) misses_.push_back(&item);
+      if (item.chunk && remember) recent->add(item.want.index, item.want.version, item.chunk);
+    }
+    // Chunks that another thread is loading come last: there is other work to do before waiting.
+    if (!misses_.empty() && !manager_.loading_.empty()) {
+      std::ranges::stable_partition(misses_, [&](Item* item) { return !variable_.is_loading(item->want.index); });
+    }
+  }
+
+  // Whether a sweep is done with the chunk after this piece. Layers above the highest ever read do not count.
+  bool finishes(const ReadPlan::Piece& piece) const {
+    const auto reaches_end = [](const ReadPlan::Run& run) { return run.needed.end() == run.extent; };
+    return reaches_end(piece.rows) && (sweep_.along != Sweep::Along::kTiles || reaches_end(piece.columns)) &&
+           (reaches_end(piece.layers) || plan_.last_layer_of(piece) == variable_.highest_layer_);
+  }
+
+  void copy_hits() {
+    const auto copy = [this](std::int64_t number) {
+      Item& item = items_[static_cast<std::size_t>(number)];
+      if (const ChunkRef chunk = std::move(item.chunk)) plan_.copy(item.piece, *chunk);
+    };
+    const std::int64_t count = std::ssize(items_);
+    const std::int64_t bytes = misses_.empty() ? bytes_ : bytes_ / count * (count - std::ssize(misses_));
+    if (bytes < kParallelCopyBytes) {
+      for (std::int64_t number = 0; number < count; ++number) copy(number);
+      return;
+    }
+    const int width = static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, manager_.pool().threads()));
+    const auto report = progress_from(0, count, options_);
+    manager_.pool().for_each(
+        count, [width] { return width; }, copy,
+        [&](std::int64_t done) { report(done * (count - std::ssize(misses_)) / count); });
+  }
+
+  void load_and_copy_misses() {
+    const std::int64_t count = std::ssize(items_);
+    const double chunks_that_fit =
+        kFillOfRoom * static_cast<double>(variable_.room(provider_)) / static_cast<double>(grid_.chunk_bytes());
+    const KeepRule rule{chunks_that_fit / static_cast<double>(count),
+                        chunks_that_fit / static_cast<double>(std::max(count, pass_chunks_)), sweep_.layers_first};
+    if (rule.share_for_pass < 1 && !rule.layers_first) {
+      const Box& largest = grid_.chunk_box();
+      variable_.drop_deeper_than(rule.part_to_keep(largest, largest, misses_.front()->want.needed).layers.count);
+    }
+    const bool stream = chunks_that_fit > 2 && provider_.next_row() && grid_.chunk_count() == grid_.rows().chunks();
+    bool restarted = false;
+    const auto load_and_copy = [&](std::int64_t number) {
+      Item& item = *misses_[static_cast<std::size_t>(number)];
+      item.want.leaves_a_thread_idle = std::ssize(misses_) < manager_.pool().threads();
+      if (stream) restarted |= keep_chunks_on_the_way(item.want.index, chunks_that_fit);
+      const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
+      plan_.copy(item.piece, *variable_.obtain(provider_, item.want, keep, options_.accessor));
+    };
+    manager_.pool().for_each(
+        std::ssize(misses_), [&] { return stream ? 1 : provider_.concurrency(); }, load_and_copy,
+        progress_from(count - std::ssize(misses_), count, options_));
+    if (restarted && static_cast<double>(grid_.chunk_count()) < chunks_that_fit / 2) finish_stream();
+  }
+
+  // Tells whether the stream has to start again and go through rows that are in the cache.
+  bool keep_chunks_on_the_way(std::int64_t index, double chunks_that_fit) {
+    const std::int64_t next = grid_.rows().chunk_of(provider_.next_row().value_or(0));
+    const std::int64_t start = next <= index ? next : 0;
+    const bool repeats = start == 0 && index > 0 && variable_.has(0);
+    const auto worth_keeping = static_cast<std::int64_t>(chunks_that_fit / 2);
+    for (std::int64_t chunk = std::max(start, index - worth_keeping); chunk < index; ++chunk) {
+      variable_.load_ahead(provider_, chunk, options_.accessor);
+    }
+    return repeats;
+  }
+
+  // Each new handle starts a stream from the top. Once one has had to, it goes on to the end, so that no other must.
+  void finish_stream() {
+    try {
+      const std::int64_t next = divide_up(provider_.next_row().value_or(0), grid_.rows().step);
+      for (std::int64_t chunk = next; chunk < grid_.chunk_count(); ++chunk) {
+        variable_.load_ahead(provider_, chunk, options_.accessor);
+      }
+    } catch (const std::exception&) {
+      return;  // nobody has asked for these rows
+    }
+  }
+
+  VariableCache& variable_;
+  CacheManager& manager_;
+  const ChunkGrid& grid_;
+  CacheDataProvider& provider_;
+  const ReadOptions& options_;
+  const Sweep& sweep_;
+  std::array<std::byte, 4096> stack_;  // so that a small read allocates nothing
+  std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
+  const ReadPlan plan_;
+  const std::int64_t bytes_;
+  std::pmr::vector<Item> items_{&memory_};
+  std::pmr::vector<Item*> misses_{&memory_};
+  std::int64_t pass_chunks_ = 0;
+};
+
+std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& selection, const Target& target,
+                                 const ReadOptions& options, const Sweep& sweep, RecentChunks* recent) {
+  return Read(*this, provider, selection, target, options, sweep).run(recent);
+}
+
+void read_uncached(WorkerPool& pool, CacheDataProvider& provider, const ChunkGrid& grid, const Selection& selection,
+                   const Target& target, const ReadOptions& options) {
+  const ReadPlan plan(grid, selection, target, std::pmr::new_delete_resource());
+  const auto load_and_copy = [&](std::int64_t number) {
+    const ReadPlan::Piece piece = plan[number];
+    const Chunk part{piece.needed(), Buffer::scratch(piece.needed().elements() * grid.element_size())};
+    provider.read_part(grid, grid.region_of(plan.index_of(piece)), part.box, part.elements.span());
+    plan.copy(piece, part);
+  };
+  pool.for_each(
+      plan.size(), [&] { return provider.concurrency(); }, load_and_copy, progress_from(0, plan.size(), options));
+  if (options.progress) options.progress(1);
+}
+
+}  // namespace rcache
