@@ -19,7 +19,7 @@ namespace {
 constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 constexpr std::int64_t kSmallestMapped = std::int64_t{16} << 10;
 constexpr std::int64_t kSharedMapping = 8 * kHugePage;
-constexpr std::int64_t kSpareBytes = std::int64_t{12} << 20;
+constexpr std::int64_t kSpareBytes = std::int64_t{10} << 20;
 
 std::int64_t round_up(std::int64_t size, std::int64_t unit) { return divide_up(size, unit) * unit; }
 

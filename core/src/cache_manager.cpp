@@ -13,7 +13,7 @@ namespace rcache {
 namespace {
 
 // Working memory that is not charged, so that a budget which just fits the data evicts none of it.
-constexpr std::int64_t kFreeWorkingBytes = std::int64_t{12} << 20;
+constexpr std::int64_t kFreeWorkingBytes = std::int64_t{6} << 20;
 // Products without chunks keep their descriptors and notes in this part of the budget.
 constexpr std::int64_t kEmptyProductDivisor = 16;
 // The lock is held for far less time than it takes to sleep and be woken.
@@ -41,6 +41,17 @@ CacheManager::Lock::~Lock() {
   if (manager_.to_free_.empty()) return;
   const auto garbage = std::exchange(manager_.to_free_, {});
   lock_.unlock();
+}
+
+CacheManager::Reservation::Reservation(CacheManager& manager, std::int64_t bytes) : manager_(manager), bytes_(bytes) {
+  const Lock lock(manager_);
+  manager_.reserved_bytes_ += bytes_;
+  manager_.make_room(EvictionPolicy::Miss::kFirst);
+}
+
+CacheManager::Reservation::~Reservation() {
+  const Lock lock(manager_);
+  manager_.reserved_bytes_ -= bytes_;
 }
 
 CacheManager& CacheManager::instance() {
@@ -162,19 +173,23 @@ void CacheManager::dispose() {
 }
 
 std::int64_t CacheManager::charged() const {
-  // One chunk that cannot fit at all must not push out the parts of it that are worth keeping.
-  const std::int64_t working =
-      std::clamp<std::int64_t>(working_bytes_ - kFreeWorkingBytes, 0, totals_.memory_limit / 2);
-  return entry_bytes_ + product_bytes_ + policy_.history_bytes() + arriving_bytes_ + working;
+  return entry_bytes_ + product_bytes_ + policy_.history_bytes() + arriving_bytes_ +
+         overhead(working_bytes_, totals_.memory_limit);
 }
 
 std::int64_t CacheManager::room_for_chunks(std::int64_t working_bytes) const {
   const std::int64_t limit = std::max(totals_.memory_limit, totals_.dispose_threshold);
-  return limit - std::clamp<std::int64_t>(working_bytes - kFreeWorkingBytes, 0, limit / 2);
+  return limit - overhead(working_bytes, limit);
+}
+
+// Capped, so that a chunk which cannot fit at all does not push out the parts of it that are worth keeping.
+std::int64_t CacheManager::overhead(std::int64_t working_bytes, std::int64_t limit) const {
+  return std::clamp<std::int64_t>(working_bytes + reserved_bytes_ - kFreeWorkingBytes, 0, limit / 4 * 3);
 }
 
 bool CacheManager::may_start_load(std::int64_t bytes) const {
-  return loading_.empty() || arriving_bytes_ + working_bytes_ + bytes <= totals_.memory_limit / 2 + kFreeWorkingBytes;
+  return loading_.empty() ||
+         arriving_bytes_ + working_bytes_ + bytes <= totals_.memory_limit / 4 + 2 * kFreeWorkingBytes;
 }
 
 void CacheManager::make_room(EvictionPolicy::Miss miss) {

@@ -10,8 +10,9 @@ constexpr std::int64_t kBytesPerMemory = 48;
 // Each generation of history may take this part of the budget.
 constexpr std::int64_t kHistoryDivisor = 64;
 constexpr std::int64_t kSmallestHistory = 1024;
-// A scan takes this part of the budget from other chunks before it lives on its own.
-constexpr std::int64_t kScanDivisor = 4;
+// A scan takes a quarter of the budget from popular chunks before it lives on its own, and three quarters from those
+// that fewer sweeps than this have read: one job after another should find room as under plain recency.
+constexpr std::uint8_t kSweepsThatShowPopularity = 3;
 // Random reloads come in this long a run about once in 40,000.
 constexpr int kRunThatShowsALoop = 8;
 
@@ -41,6 +42,7 @@ void EvictionPolicy::touch(CacheEntry& entry, Use use) {
   entry.last_use = ++clock_;
   std::list<CacheEntry*>& list = entry.held ? held_ : ordinary_;
   list.splice(list.end(), list, entry.by_recency);
+  if (use.finishes && !use.repeats && entry.sweeps < kSweepsThatShowPopularity) ++entry.sweeps;
   if (entry.among_spent) {
     if (use.repeats) return;
     entry.proven = true;
@@ -71,7 +73,9 @@ void EvictionPolicy::remove(CacheEntry& entry) {
 CacheEntry* EvictionPolicy::victim_for(Miss miss) const {
   if (!spent_.empty()) {
     if (miss == Miss::kDistant || miss == Miss::kLooping) return spent_.back();
-    if (miss == Miss::kFirst && spent_bytes_ > budget_ / kScanDivisor) return spent_.front();
+    const std::uint8_t sweeps = ordinary_.front()->sweeps;
+    const bool popular = sweeps == 0 || sweeps == kSweepsThatShowPopularity;
+    if (miss == Miss::kFirst && spent_bytes_ > budget_ / 4 * (popular ? 1 : 3)) return spent_.front();
   }
   if (!ordinary_.empty()) return ordinary_.front();
   return held_.empty() ? nullptr : held_.front();

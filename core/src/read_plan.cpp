@@ -159,11 +159,6 @@ ReadPlan::Piece ReadPlan::operator[](std::int64_t number) const {
           column_runs_[place % column_runs_.size()]};
 }
 
-std::int64_t ReadPlan::last_layer_of(const Piece& piece) const {
-  const LayerPick& pick = layer_picks_[static_cast<std::size_t>(piece.layers.picks.last())];
-  return selection_.layers[static_cast<std::size_t>(pick.position)];
-}
-
 void ReadPlan::copy(const Piece& piece, const Chunk& chunk) const {
   switch (grid_.element_size()) {
     case 1:

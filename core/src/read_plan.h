@@ -42,8 +42,6 @@ class ReadPlan {
   }
   // The selection's bounds in the variable.
   const Box& window() const { return window_; }
-  // The highest layer of the variable that the piece reads.
-  std::int64_t last_layer_of(const Piece& piece) const;
 
   void copy(const Piece& piece, const Chunk& chunk) const;
 

@@ -108,8 +108,7 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
   std::optional<Load> load;
   for (CacheManager::Lock lock(manager_); !load;) {
     if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
-    if (is_loading(want.index) ||
-        (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
+    if (is_loading(want.index) || (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
       lock.wait_for_a_load();
     } else {
       load.emplace(*this, want, keep, working_bytes);
@@ -196,7 +195,6 @@ void VariableCache::report_hits(RecentChunks& recent) {
 void VariableCache::note_layers(const Range& layers) {
   if (layers == pass_layers_) return;
   pass_layers_ = layers;
-  highest_layer_ = std::max(highest_layer_, layers.last());
   previous_pass_chunks_ = std::exchange(pass_chunks_, 0);
   ++pass_;
 }

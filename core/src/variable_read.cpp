@@ -19,6 +19,8 @@ constexpr double kFillOfRoom = 0.9;
 // A read of this part of the budget is a scan in itself.
 constexpr std::int64_t kScanDivisor = 4;
 
+bool reaches_end(const ReadPlan::Run& run) { return run.needed.end() == run.extent; }
+
 std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t total, const ReadOptions& options) {
   return [=, &options](std::int64_t more) {
     if (options.progress) options.progress(static_cast<double>(done + more) / static_cast<double>(total));
@@ -82,7 +84,8 @@ class VariableCache::Read {
     const CacheManager::Lock lock(manager_);
     variable_.note_layers(window.layers);
     pass_chunks_ = variable_.previous_pass_chunks_;
-    const bool scans = sweep_.along != Sweep::Along::kNothing || bytes_ > manager_.totals_.memory_limit / kScanDivisor ||
+    const bool scans = sweep_.along != Sweep::Along::kNothing ||
+                       bytes_ > manager_.totals_.memory_limit / kScanDivisor ||
                        (window.rows.count == grid_.rows().size && window.columns.count == grid_.columns().size);
     const bool remember = recent != nullptr && recent->note_locked_read(manager_.changes_, options_.accessor);
     if (recent != nullptr) variable_.counts_->hits += std::exchange(recent->unreported_hits, 0);
@@ -100,11 +103,10 @@ class VariableCache::Read {
     }
   }
 
-  // Whether a sweep is done with the chunk after this piece. Layers above the highest ever read do not count.
+  // Whether a sweep is done with the chunk after this piece. Other layers do not count if none was ever read.
   bool finishes(const ReadPlan::Piece& piece) const {
-    const auto reaches_end = [](const ReadPlan::Run& run) { return run.needed.end() == run.extent; };
     return reaches_end(piece.rows) && (sweep_.along != Sweep::Along::kTiles || reaches_end(piece.columns)) &&
-           (reaches_end(piece.layers) || plan_.last_layer_of(piece) == variable_.highest_layer_);
+           (reaches_end(piece.layers) || variable_.pass_ == 1);
   }
 
   void copy_hits() {
@@ -118,19 +120,30 @@ class VariableCache::Read {
       for (std::int64_t number = 0; number < count; ++number) copy(number);
       return;
     }
-    const int width = static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, manager_.pool().threads()));
+    const int width =
+        static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, manager_.pool().threads()));
     const auto report = progress_from(0, count, options_);
     manager_.pool().for_each(
         count, [width] { return width; }, copy,
         [&](std::int64_t done) { report(done * (count - std::ssize(misses_)) / count); });
   }
 
+  // Those that the reader may come back to for more: onwards if any has more that way, else backwards. At least 1.
+  std::int64_t chunks_left_unfinished() const {
+    const auto onwards = std::ranges::count_if(items_, [](const Item& item) {
+      return !reaches_end(item.piece.layers) || !reaches_end(item.piece.rows) || !reaches_end(item.piece.columns);
+    });
+    const auto partly_read = [](const Item& item) { return item.want.needed != item.want.whole; };
+    return std::max<std::int64_t>(1, onwards > 0 ? onwards : std::ranges::count_if(items_, partly_read));
+  }
+
   void load_and_copy_misses() {
     const std::int64_t count = std::ssize(items_);
     const double chunks_that_fit =
         kFillOfRoom * static_cast<double>(variable_.room(provider_)) / static_cast<double>(grid_.chunk_bytes());
-    const KeepRule rule{chunks_that_fit / static_cast<double>(count),
-                        chunks_that_fit / static_cast<double>(std::max(count, pass_chunks_)), sweep_.layers_first};
+    const std::int64_t unfinished = chunks_left_unfinished();
+    const KeepRule rule{chunks_that_fit / static_cast<double>(unfinished),
+                        chunks_that_fit / static_cast<double>(std::max(unfinished, pass_chunks_)), sweep_.layers_first};
     if (rule.share_for_pass < 1 && !rule.layers_first) {
       const Box& largest = grid_.chunk_box();
       variable_.drop_deeper_than(rule.part_to_keep(largest, largest, misses_.front()->want.needed).layers.count);

@@ -1,6 +1,7 @@
 #include "sources/driver_call.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 
 #include "sources/quiet_errors.h"
@@ -21,14 +22,28 @@ class BorrowedOptions {
   const CPLStringList own_;
 };
 
+int handles_that_fit(std::int64_t bytes_each) {
+  constexpr std::int64_t kBudgetDivisor = 16;
+  constexpr std::int64_t kAlwaysAllowed = std::int64_t{2} << 20;
+  const std::int64_t allowed = CacheManager::instance().statistics().memory_limit / kBudgetDivisor + kAlwaysAllowed;
+  return static_cast<int>(std::clamp<std::int64_t>(allowed / (bytes_each + 1), 1, std::numeric_limits<int>::max()));
+}
+
 }  // namespace
 
-DriverCaller::DriverCaller()
-    : owner_(std::this_thread::get_id()),
+DriverCaller::DriverCaller(std::int64_t retained_bytes)
+    : retained_bytes_(retained_bytes),
+      most_handles_(handles_that_fit(retained_bytes)),
+      owner_(std::this_thread::get_id()),
       thread_options_(CPLGetThreadLocalConfigOptions()),
       decoding_options_(decoding_options()) {
   // The plugin's threads fill the cores already, and GDAL's own pool would hang a forked child.
   thread_options_.SetNameValue("GDAL_NUM_THREADS", "1");
+}
+
+void DriverCaller::charge_for_handles() {
+  const std::lock_guard lock(mutex_);
+  while (reservations_.size() < calls_) reservations_.emplace_back(CacheManager::instance(), retained_bytes_);
 }
 
 void DriverCaller::call_driver(const std::function<bool()>& read) {
@@ -41,11 +56,15 @@ void DriverCaller::call_driver(const std::function<bool()>& read) {
   }
   std::vector<QuietErrors::Message> messages;
   bool succeeded = false;
+  ++calls_;
   try {
+    charge_for_handles();
     QuietErrors quiet;
     succeeded = read();
     messages = quiet.take();
+    --calls_;
   } catch (...) {
+    --calls_;
     if (on_worker) workers_are_welcome_ = false;
     throw;
   }

@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <functional>
+#include <list>
+#include <mutex>
 #include <string>
 #include <thread>
 
@@ -14,19 +16,28 @@ namespace rcache {
 // A provider that calls into a GDAL driver, possibly on a worker, on behalf of the thread that uses the handle.
 class DriverCaller : public SourceProvider {
  public:
-  DriverCaller();
+  // Each handle that has decoded a chunk goes on holding about `retained_bytes`.
+  explicit DriverCaller(std::int64_t retained_bytes);
 
   void begin_request() override { owner_ = std::this_thread::get_id(); }
 
  protected:
   bool on_owner_thread() const { return owner_ == std::this_thread::get_id(); }
-  bool workers_are_welcome() const { return workers_are_welcome_; }
+  // As many as keep that memory small beside the budget.
+  int most_handles() const { return workers_are_welcome_ ? most_handles_ : 1; }
 
   // Runs `read` under the owner's settings. Throws UseSourceDriver if it fails, so that the error comes from the
   // request itself; a worker also leaves any warning for the owner to meet.
   void call_driver(const std::function<bool()>& read);
 
  private:
+  void charge_for_handles();
+
+  const std::int64_t retained_bytes_;
+  const int most_handles_;
+  std::atomic<std::size_t> calls_ = 0;  // under way
+  std::mutex mutex_;
+  std::list<CacheManager::Reservation> reservations_;  // one for each of the most calls there were at once
   std::atomic<std::thread::id> owner_;
   std::atomic<bool> workers_are_welcome_ = true;
   CPLStringList thread_options_;

@@ -1,7 +1,6 @@
 #include "sources/gdal_provider.h"
 
 #include <chrono>
-#include <limits>
 
 #include "gdal_versions.h"
 
@@ -10,8 +9,8 @@ namespace {
 
 // Opening a spare handle that is quicker than this is always worth it.
 constexpr double kQuickOpenSeconds = 0.001;
-// Spare handles' decoders are not charged to the budget, so they must stay small beside it.
-constexpr std::int64_t kDecoderMemoryDivisor = 32;
+// Decoders work on wider numbers than they give, in several arrays.
+constexpr std::int64_t kWorkingBytesPerElement = 20;
 
 // Reads the bands of `numbers` (from 1) in the dataset of `first`, or `first` alone if it is the only layer.
 bool read_window(GDALRasterBand& first, bool alone, std::vector<int> numbers, const Range& rows, const Range& columns,
@@ -46,15 +45,14 @@ bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& colum
   return succeeded;
 }
 
-GdalProvider::GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access)
-    : layers_(layers), descriptor_(std::move(descriptor)), access_(access) {
-  if (access_ != Access::kParallel) return;
-  const std::int64_t decoder = decoder_memory_of(layers.file->dataset());
-  if (!layers.file->name().stamp ||
-      (decoder > 0 && decoder > CacheManager::instance().statistics().memory_limit / kDecoderMemoryDivisor)) {
-    access_ = Access::kSerial;
-  }
-}
+GdalProvider::GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access,
+                           std::int64_t library_cache)
+    // A driver keeps the last chunk that it decoded; a stream only a row.
+    : DriverCaller(std::max({library_cache, decoder_memory_of(layers.file->dataset()),
+                             access == Access::kStream ? 0 : ChunkGrid(descriptor).chunk_bytes()})),
+      layers_(layers),
+      descriptor_(std::move(descriptor)),
+      access_(access == Access::kParallel && !layers.file->name().stamp ? Access::kSerial : access) {}
 
 void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
@@ -117,7 +115,11 @@ void GdalProvider::rewind() {
 int GdalProvider::concurrency() const {
   // A spare handle is opened once decoding has cost as much as that will.
   const bool pays = layers_.file->seconds_to_open() < std::max(kQuickOpenSeconds, seconds_decoding_.load());
-  return access_ == Access::kParallel && workers_are_welcome() && pays ? std::numeric_limits<int>::max() : 1;
+  return access_ == Access::kParallel && pays ? most_handles() : 1;
+}
+
+std::int64_t GdalProvider::working_bytes(const ChunkGrid& grid) const {
+  return access_ == Access::kParallel ? grid.chunk_box().elements() * kWorkingBytesPerElement : grid.chunk_bytes();
 }
 
 std::optional<std::int64_t> GdalProvider::next_row() const {
@@ -125,8 +127,8 @@ std::optional<std::int64_t> GdalProvider::next_row() const {
 }
 
 Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
-                     GdalProvider::Access access, std::string reason) {
-  route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access);
+                     GdalProvider::Access access, std::string reason, std::int64_t library_cache) {
+  route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access, library_cache);
   route.reason = std::move(reason);
   return route;
 }

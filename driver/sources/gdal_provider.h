@@ -20,13 +20,15 @@ class GdalProvider : public DriverCaller {
     kStream,  // the driver decodes from the top
   };
 
-  // The layers must outlive the provider.
-  GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access);
+  // The layers must outlive the provider. `library_cache` is what the driver's library keeps for a variable.
+  GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access,
+               std::int64_t library_cache = 0);
 
   VariableDescriptor describe(const std::string& /*variable*/) override { return descriptor_; }
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
   int concurrency() const override;
+  std::int64_t working_bytes(const ChunkGrid& grid) const override;
   std::optional<std::int64_t> next_row() const override;
 
  private:
@@ -35,7 +37,7 @@ class GdalProvider : public DriverCaller {
 
   const SourceLayers& layers_;
   const VariableDescriptor descriptor_;
-  Access access_;
+  const Access access_;
   std::int64_t next_row_ = 0;
   std::atomic<double> seconds_decoding_ = 0;
 };
@@ -45,7 +47,7 @@ bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& colum
 
 // Completes a route with a GdalProvider.
 Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
-                     GdalProvider::Access access, std::string reason);
+                     GdalProvider::Access access, std::string reason, std::int64_t library_cache = 0);
 
 // Groups of rows, all bands deep.
 VariableDescriptor stream_of(const SourceLayers& layers);

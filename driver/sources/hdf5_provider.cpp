@@ -6,6 +6,9 @@
 namespace rcache {
 namespace {
 
+// What libhdf5 needs for an open file, mostly for its cache of index nodes.
+constexpr std::int64_t kOpenFileBytes = std::int64_t{768} << 10;
+
 // A chunk is stored at its full size even at an edge. Gives the position there of a layer of the chunk as cut.
 std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Extents& full_shape) {
   std::int64_t position = 0;
@@ -100,6 +103,7 @@ ChunkAddress Hdf5Provider::address_of(LocalFile& file, const std::vector<hsize_t
   const std::lock_guard lock(mutex_);
   Hdf5Session session(file);
   if (!dataset_.valid()) {
+    library_memory_.emplace(CacheManager::instance(), kOpenFileBytes);
     file_ = session.open();
     dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
     if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");

@@ -30,7 +30,8 @@ class Hdf5Provider final : public SourceProvider {
   std::optional<DecodedChunk> decode(const std::vector<hsize_t>& origin, ChunkAddress& address);
 
   const std::shared_ptr<Hdf5Variable> variable_;
-  std::mutex mutex_;  // guards the two below
+  std::mutex mutex_;  // guards all below
+  std::optional<CacheManager::Reservation> library_memory_;
   Hdf5Id file_;
   Hdf5Id dataset_;
 };

@@ -15,10 +15,14 @@ namespace {
 
 using Storage = Hdf5Variable::Storage;
 
-// The libraries' own caches, through which a driver reads the layers of a chunk one by one. One of netCDF's blocks
-// can straddle two chunks.
-constexpr std::int64_t kNetcdfChunkCache = (std::int64_t{16} << 20) / 2;
-constexpr std::int64_t kHdf5ChunkCache = std::int64_t{1} << 20;
+struct Library {
+  std::int64_t cache_bytes;                 // for each variable
+  std::int64_t largest_chunk_decoded_once;  // when the driver reads all of its layers
+};
+
+// One of netCDF's blocks can straddle two chunks.
+constexpr Library kNetcdf = {16 << 20, 8 << 20};
+constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20};
 
 bool is_classic_netcdf(LocalFile& file) {
   std::array<char, 3> magic{};
@@ -90,14 +94,14 @@ void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, const SourceLay
 
 // GDAL's blocks, as deep as the stored chunks where the library then decodes each once.
 VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers,
-                                         std::int64_t chunk_cache) {
+                                         std::int64_t largest_chunk) {
   VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
   if (variable.stored.shape.empty()) group_strips(blocks, kStripGroupBytes);
-  if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > chunk_cache) return blocks;
+  if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > largest_chunk) return blocks;
   return variable.stored;
 }
 
-Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const SourceLayers&), std::int64_t chunk_cache,
+Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const SourceLayers&), const Library& library,
                  const SourceLayers& layers, const Settings& settings) {
   Route route = Route::cached(layers);
   const DatasetName& name = layers.file->name();
@@ -122,9 +126,10 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const Sou
   // The same for every name of the variable.
   route.variable = variable->path;
   if (!settings.direct_decode || !variable->obstacle.empty()) {
-    return through_driver(std::move(route), layers, chunks_through_driver(*variable, layers, chunk_cache),
+    return through_driver(std::move(route), layers,
+                          chunks_through_driver(*variable, layers, library.largest_chunk_decoded_once),
                           GdalProvider::Access::kSerial,
-                          settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff);
+                          settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff, library.cache_bytes);
   }
   route.variable += "\ndirect";
   route.provider = std::make_unique<Hdf5Provider>(variable);
@@ -137,14 +142,13 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const Sou
 }  // namespace
 
 Route route_netcdf(const SourceLayers& layers, const Settings& settings) {
-  Route route = route_with(inspect_netcdf, kNetcdfChunkCache, layers, settings);
+  Route route = route_with(inspect_netcdf, kNetcdf, layers, settings);
   route.shifts_fractional_windows = true;
   return route;
 }
 
 Route route_hdf5(const SourceLayers& layers, const Settings& settings) {
-  return route_with(inspect_hdf5, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : kHdf5ChunkCache,
-                    layers, settings);
+  return route_with(inspect_hdf5, kHdf5, layers, settings);
 }
 
 }  // namespace rcache

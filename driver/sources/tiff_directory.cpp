@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "rcache/buffer.h"
+
 namespace rcache {
 
 TiffDirectory::TiffDirectory(LocalFile& file, std::uint64_t offset) : file_(&file) {
@@ -49,12 +51,18 @@ bool TiffDirectory::decode(LocalFile& file, std::uint32_t block, std::span<std::
   complained_ = false;
   const auto size = static_cast<tmsize_t>(target.size());
   const std::uint64_t stored = TIFFGetStrileByteCount(tiff_.get(), block);
-  if (stored == 0 || stored > static_cast<std::uint64_t>(file.size()) || TIFFGetStrileOffset(tiff_.get(), block) == 0 ||
-      (stored < target.size() && tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE)) {
+  if (stored == 0 || stored > static_cast<std::uint64_t>(file.size()) || TIFFGetStrileOffset(tiff_.get(), block) == 0) {
     return false;
   }
-  const auto read = tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
-  return read(tiff_.get(), block, target.data(), size) == size && !complained_;
+  if (tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) {
+    const auto read = tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+    return stored >= target.size() && read(tiff_.get(), block, target.data(), size) == size && !complained_;
+  }
+  // libtiff would keep a buffer of its own for as long as the directory is open.
+  const Buffer bytes = Buffer::scratch(static_cast<std::int64_t>(stored));
+  return file.read(TIFFGetStrileOffset(tiff_.get(), block), bytes.span()) == stored &&
+         TIFFReadFromUserBuffer(tiff_.get(), block, bytes.data(), bytes.size(), target.data(), size) != 0 &&
+         !complained_;
 }
 
 }  // namespace rcache

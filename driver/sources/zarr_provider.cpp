@@ -2,7 +2,6 @@
 // depth. The variable is the whole array, so the datasets that show one slice each share its chunks.
 
 #include <algorithm>
-#include <limits>
 #include <mutex>
 #include <unordered_map>
 
@@ -37,7 +36,8 @@ struct ZarrArray {
 class ZarrProvider final : public DriverCaller {
  public:
   ZarrProvider(const SourceLayers& layers, ZarrLayout layout, std::string metadata_version)
-      : bands_(layers.in_blocks(1)),
+      : DriverCaller(2 * ChunkGrid({{}, layers.in_blocks(1).type, layout.shape, layout.file_shape}).chunk_bytes()),
+        bands_(layers.in_blocks(1)),
         type_(layers.bands.front()->GetRasterDataType()),
         options_(layers.file->request().options),
         layout_(std::move(layout)),
@@ -97,8 +97,8 @@ class ZarrProvider final : public DriverCaller {
     });
   }
 
-  int concurrency() const override { return workers_are_welcome() ? std::numeric_limits<int>::max() : 1; }
-  std::int64_t working_bytes(const ChunkGrid& grid) const override { return 2 * grid.chunk_bytes(); }
+  int concurrency() const override { return most_handles(); }
+  std::int64_t working_bytes(const ChunkGrid& grid) const override { return grid.chunk_bytes(); }
 
   // Each handle looks at a chunk's file once, before it reads the chunk or takes it from the cache.
   std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override {

@@ -48,7 +48,8 @@ struct CacheEntry {
   Position by_recency;
   std::optional<Position> among_spent;
   bool held = false;
-  bool proven = false;
+  bool proven = false;      // it was wanted again after a sweep, so it is never spent
+  std::uint8_t sweeps = 0;  // that finished it, up to a few
 };
 
 }  // namespace rcache

@@ -49,6 +49,20 @@ class CacheManager {
   static constexpr std::int64_t kDefaultMemoryLimit = std::int64_t{1} << 30;
   static constexpr std::int64_t kDefaultDisposeThreshold = std::int64_t{1} << 20;
 
+  // Charges the budget, while it lives, for memory that a reader holds on the cache's behalf. All of them together
+  // count for three quarters of it at most, so that many open files cannot starve it.
+  class Reservation {
+   public:
+    Reservation(CacheManager& manager, std::int64_t bytes);
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
+
+   private:
+    CacheManager& manager_;
+    std::int64_t bytes_;
+  };
+
   // The process's manager, made on first use. It survives fork(), and is never destroyed, so that handles may be
   // closed during exit.
   static CacheManager& instance();
@@ -105,6 +119,7 @@ class CacheManager {
   // The rest needs the lock.
   std::int64_t charged() const;
   std::int64_t room_for_chunks(std::int64_t working_bytes) const;
+  std::int64_t overhead(std::int64_t working_bytes, std::int64_t limit) const;
   bool may_start_load(std::int64_t bytes) const;
   void make_room(EvictionPolicy::Miss miss);
   void admit(CacheEntry& entry, EvictionPolicy::Miss miss);
@@ -140,8 +155,9 @@ class CacheManager {
   std::int64_t entry_bytes_ = 0;
   std::int64_t product_bytes_ = 0;
   std::int64_t empty_product_bytes_ = 0;  // part of product_bytes_
-  std::int64_t arriving_bytes_ = 0;       // chunks being loaded
-  std::int64_t working_bytes_ = 0;        // what their providers need meanwhile
+  std::int64_t reserved_bytes_ = 0;
+  std::int64_t arriving_bytes_ = 0;  // chunks being loaded
+  std::int64_t working_bytes_ = 0;   // what their providers need meanwhile
 };
 
 }  // namespace rcache

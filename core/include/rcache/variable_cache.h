@@ -87,11 +87,10 @@ class VariableCache {
   std::shared_ptr<VariableCounts> counts_ = std::make_shared<VariableCounts>();
   // A pass is a run of reads of the same layers. The size of the last one tells what the next will need.
   Range pass_layers_;
-  std::uint64_t pass_ = 1;
+  std::uint64_t pass_ = 0;
   std::uint64_t cut_in_pass_ = 0;
   std::int64_t pass_chunks_ = 0;
   std::int64_t previous_pass_chunks_ = 0;
-  std::int64_t highest_layer_ = 0;
 };
 
 // Copies a selection straight from the provider, in parallel, for data that is not worth keeping.
