@@ -38,7 +38,7 @@ struct HeaderMemo::Notes final : ProductNotes {
   std::mutex mutex;  // guards all below
   std::optional<FileStamp> folder;
   bool alone = false;  // in that version of the folder
-  std::unique_ptr<OGRSpatialReference, OGRSpatialReferenceReleaser> crs;
+  std::unique_ptr<OGRSpatialReference> crs;
   std::map<int, int> mask_flags;
 };
 

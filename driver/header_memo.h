@@ -22,6 +22,10 @@ class HeaderMemo {
 
  private:
   struct Notes;
+  // A program may hold a reference to a CRS for longer than its dataset lives.
+  struct Release {
+    void operator()(OGRSpatialReference* crs) const { crs->Release(); }
+  };
 
   // None if the memo must not be used.
   Notes* notes();
@@ -30,7 +34,7 @@ class HeaderMemo {
   SourceFile& file_;
   bool enabled_;
   std::shared_ptr<Notes> notes_;
-  std::unique_ptr<OGRSpatialReference, OGRSpatialReferenceReleaser> crs_;
+  std::unique_ptr<OGRSpatialReference, Release> crs_;
 };
 
 }  // namespace rcache

@@ -40,16 +40,18 @@ bool LayerReader::bind() {
   const Settings settings = Settings::read();
   settings.apply();
   try {
-    route_ = find_route(layers_, settings);
+    route_ = std::make_unique<Route>(find_route(layers_, settings));
     if (route_->product) {
-      reader_.emplace(route_->product, *route_->provider, route_->variable);
+      reader_ = std::make_unique<VariableReader>(route_->product, *route_->provider, route_->variable);
       add_to_report(settings, *route_, reader_->variable());
       trace_ = start_trace(settings, *route_, reader_->variable().grid());
     } else if (route_->provider) {
-      uncached_grid_.emplace(route_->provider->describe(route_->variable));
+      uncached_grid_ = std::make_unique<ChunkGrid>(route_->provider->describe(route_->variable));
     }
   } catch (const UseSourceDriver& verdict) {
     use_source_driver(verdict.what());
+  } catch (const std::invalid_argument& absurd_shape) {
+    use_source_driver(absurd_shape.what());
   } catch (...) {
     reset();
     throw;
@@ -73,7 +75,7 @@ void LayerReader::reset() {
 
 void LayerReader::use_source_driver(const std::string& reason) {
   reset();
-  route_ = Route::through_source(reason);
+  route_ = std::make_unique<Route>(Route::through_source(reason));
 }
 
 void LayerReader::flush() {
@@ -163,13 +165,15 @@ bool LayerReader::worth_reading_uncached(const Selection& selection) const {
   return selection.elements() * grid.element_size() >= kSmallestUncachedRead && 2 * selection.elements() > elements;
 }
 
-// A point, or every twentieth row, needs few of the strips in a chunk. The source driver decodes just those, until
+// A lone row, or every twentieth, needs few of the strips in a chunk. The source driver decodes just those, until
 // that has cost about as much as decoding them all would.
 bool LayerReader::wastes_decoding(const Selection& selection) {
   const ChunkGrid& grid = reader_->variable().grid();
   const std::int64_t strip = route_->strip_rows;
   if (strip == 0 || rows_left_to_source_ > grid.rows().size / 4) return false;
-  const bool point = selection.rows.count() <= strip && selection.columns.bounds().count < grid.columns().size / 16;
+  const Range rows = selection.rows.bounds();
+  const bool jumps = std::abs(rows.start - std::exchange(previous_top_, rows.start)) > 2 * strip;
+  const bool point = rows.count <= strip && jumps;
   const bool thinned = selection.rows.bounds().count >= 4 * strip * selection.rows.count();
   if ((!point && !thinned) || grid.chunk_bytes() * grid.rows().chunks() < kSmallVariable) return false;
   const std::int64_t slab = grid.place_of(selection.layers.front()).slab;

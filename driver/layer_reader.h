@@ -49,10 +49,11 @@ class LayerReader {
   void advise_on_budget();
 
   SourceLayers layers_;
-  std::optional<Route> route_;
-  std::optional<VariableReader> reader_;  // after the route: it uses its provider
-  std::optional<ChunkGrid> uncached_grid_;
+  std::unique_ptr<Route> route_;
+  std::unique_ptr<VariableReader> reader_;  // after the route: it uses its provider
+  std::unique_ptr<ChunkGrid> uncached_grid_;
   std::function<void(const Selection&)> trace_;
+  std::int64_t previous_top_ = 0;
   std::int64_t rows_left_to_source_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <mutex>
 #include <string_view>
 
@@ -21,13 +22,19 @@ constexpr std::string_view kPrefix = "RCACHE:";
 bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
 
 // GDAL opens these on its own behalf, or reads them from memory or the network.
-bool is_left_alone(const char* name) {
+bool is_left_alone(std::string_view name) {
   constexpr std::array kSidecars = {".ovr", ".msk", ".aux", ".rrd", ".tmp"};
-  const std::string_view text = name;
-  return text.find("/vsi") != std::string_view::npos || text.find("://") < text.find_first_of("\"/.") + 1 ||
-         STARTS_WITH_CI(name, "JPEG_SUBFILE:") || std::ranges::any_of(kSidecars, [&](const char* ending) {
-           return text.size() > 4 && EQUAL(name + text.size() - 4, ending);
-         });
+  const auto contains = [&](const char* text) { return name.find(text) != std::string_view::npos; };
+  const auto ends_in = [&](const char* ending) { return name.size() > 4 && EQUAL(&name[name.size() - 4], ending); };
+  const bool is_url = name.find("://") < name.find_first_of("\"/.") + 1;
+  return name.starts_with("/vsi") || contains(":/vsi") || contains("\"/vsi") || is_url ||
+         name.starts_with("JPEG_SUBFILE:") || std::ranges::any_of(kSidecars, ends_in);
+}
+
+// What GDAL has read of a pipe would be missing when it is opened again.
+bool can_be_opened_again(const GDALOpenInfo& info) {
+  std::error_code error;
+  return info.fpL == nullptr || std::filesystem::is_regular_file(info.pszFilename, error);
 }
 
 // The wrapper cannot tell which options were marked as optional with "@", so it could not warn as GDAL does.
@@ -85,7 +92,7 @@ GDALDataset* open(GDALOpenInfo* info) {
   }
   try {
     const Format* const format = asked_for ? nullptr : likely_format(*info);
-    if (!asked_for && format == nullptr) return nullptr;
+    if (!asked_for && (format == nullptr || !can_be_opened_again(*info))) return nullptr;
     Settings settings = Settings::read();
     if (asked_for) settings.drivers.clear();
     if (!asked_for && !settings.allows(format->driver)) return nullptr;
@@ -121,7 +128,10 @@ extern "C" RCACHE_API void GDALRegister_RCACHE() {
   driver->SetMetadataItem(GDAL_DMD_CONNECTION_PREFIX, rcache::kPrefix.data());
   driver->pfnIdentify = rcache::identify;
   driver->pfnOpen = rcache::open;
-  driver->pfnUnloadDriver = [](GDALDriver* /*driver*/) { rcache::shut_down(); };
+  driver->pfnUnloadDriver = [](GDALDriver* /*driver*/) {
+    rcache::shut_down();
+    rcache::CacheManager::instance().clear();
+  };
   GetGDALDriverManager()->RegisterDriver(driver);
   static std::once_flag once;
   std::call_once(once, [] { std::atexit(rcache::shut_down); });

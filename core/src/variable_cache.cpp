@@ -106,13 +106,14 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
   const std::int64_t working_bytes = provider.working_bytes(grid_);
   const std::int64_t bytes = keep.elements() * grid_.element_size() + working_bytes;
   std::optional<Load> load;
-  for (CacheManager::Lock lock(manager_); !load;) {
-    if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
-    if (is_loading(want.index) || (loads_on_this_thread == 0 && !manager_.may_start_load(bytes))) {
+  {
+    CacheManager::Lock lock(manager_);
+    while (true) {
+      if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
+      if (!is_loading(want.index) && (loads_on_this_thread > 0 || manager_.may_start_load(bytes))) break;
       lock.wait_for_a_load();
-    } else {
-      load.emplace(*this, want, keep, working_bytes);
     }
+    load.emplace(*this, want, keep, working_bytes);
   }
   return load->run(provider, accessor);
 }

@@ -14,6 +14,8 @@ namespace {
 constexpr std::int64_t kSweepDivisor = 8;
 constexpr std::int64_t kAdviceDivisor = 2;
 constexpr std::int64_t kChunksAheadPerThread = 2;
+// Handing a smaller chunk to another thread takes longer than decoding it.
+constexpr std::int64_t kSmallestChunkAhead = 1024;
 
 std::vector<std::int64_t> slabs_of(const ChunkGrid& grid, std::span<const std::int64_t> layers) {
   std::vector<std::int64_t> slabs;
@@ -42,8 +44,8 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
     std::unique_lock lock(mutex_);
     (advised ? advised_ : guessed_).assign(chunks.begin(), chunks.end());
     accessor_ = accessor;
-    const std::int64_t wanted = std::min<std::int64_t>({std::ssize(chunks), pool_.threads(), provider_.concurrency()});
-    const std::int64_t more = std::max<std::int64_t>(wanted - tasks_, 0);
+    const auto wanted = std::min<std::int64_t>({std::ssize(chunks), pool_.threads(), provider_.concurrency()});
+    const auto more = std::max<std::int64_t>(wanted - tasks_, 0);
     tasks_ += more;
     lock.unlock();
     for (std::int64_t task = 0; task < more; ++task) post();
@@ -126,7 +128,7 @@ void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::stri
   const ChunkGrid& grid = variable_.grid();
   const int threads = std::min(product_->manager().pool().threads(), provider_.concurrency());
   const bool by_layers = sweep.along == Sweep::Along::kLayers;
-  if (threads < 2 || !(by_layers || sweep.moved)) return;
+  if (threads < 2 || grid.chunk_bytes() < kSmallestChunkAhead || !(by_layers || sweep.moved)) return;
   const Range rows = grid.rows().chunks_of(window.rows);
   const Range columns = grid.columns().chunks_of(window.columns);
   const ChunkGrid::LayerPlace place = grid.place_of(window.layers.last());

@@ -50,7 +50,7 @@ void DriverCaller::call_driver(const std::function<bool()>& read) {
   const bool on_worker = !on_owner_thread();
   std::optional<BorrowedOptions> options;
   if (on_worker) options.emplace(thread_options_);
-  if (decoding_options() != decoding_options_) {
+  if ((on_worker || !options_checked_.exchange(true)) && decoding_options() != decoding_options_) {
     throw UseSourceDriver("a setting that could alter pixels has changed since the first read",
                           UseSourceDriver::For::kGood);
   }

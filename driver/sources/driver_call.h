@@ -19,7 +19,10 @@ class DriverCaller : public SourceProvider {
   // Each handle that has decoded a chunk goes on holding about `retained_bytes`.
   explicit DriverCaller(std::int64_t retained_bytes);
 
-  void begin_request() override { owner_ = std::this_thread::get_id(); }
+  void begin_request() override {
+    owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    options_checked_.store(false, std::memory_order_relaxed);
+  }
 
  protected:
   bool on_owner_thread() const { return owner_ == std::this_thread::get_id(); }
@@ -39,6 +42,7 @@ class DriverCaller : public SourceProvider {
   std::mutex mutex_;
   std::list<CacheManager::Reservation> reservations_;  // one for each of the most calls there were at once
   std::atomic<std::thread::id> owner_;
+  std::atomic<bool> options_checked_ = false;  // by the owner, in this request
   std::atomic<bool> workers_are_welcome_ = true;
   CPLStringList thread_options_;
   std::string decoding_options_;

@@ -79,7 +79,8 @@ Route route_hfa(const SourceLayers& layers, const Settings& /*settings*/) {
   if (std::ranges::none_of(layers.bands, compressed) && !compressed(layers.file->dataset().GetRasterBand(1))) {
     return Route::through_source(kUncompressed);
   }
-  return shifting(through_driver(Route::cached(layers, true), layers, layers.in_blocks(1), Access::kSerial, kOwnCodec));
+  return shifting(
+      through_driver(Route::cached(layers, true), layers, layers.in_blocks(1), Access::kParallel, kOwnCodec));
 }
 
 // In the order in which GDAL asks them.

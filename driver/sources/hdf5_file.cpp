@@ -10,11 +10,12 @@ namespace {
 
 thread_local Hdf5Session* current_session = nullptr;
 
-Hdf5Id single_valued_attribute(hid_t object, const char* name) {
-  Hdf5Id attribute(H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID);
-  const bool single =
-      attribute.valid() && H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) == 1;
-  return single ? std::move(attribute) : Hdf5Id();
+Hdf5Id open_attribute(hid_t object, const char* name) {
+  return Hdf5Id(H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID);
+}
+
+hssize_t value_count(const Hdf5Id& attribute) {
+  return attribute.valid() ? H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) : 0;
 }
 
 }  // namespace
@@ -142,8 +143,8 @@ bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& ori
 }
 
 std::optional<std::string> text_attribute(hid_t object, const char* name) {
-  const Hdf5Id attribute = single_valued_attribute(object, name);
-  if (!attribute.valid()) return std::nullopt;
+  const Hdf5Id attribute = open_attribute(object, name);
+  if (value_count(attribute) != 1) return std::nullopt;
   const Hdf5Id type(H5Aget_type(attribute.get()));
   if (H5Tget_class(type.get()) != H5T_STRING) return std::nullopt;
   if (H5Tis_variable_str(type.get()) > 0) {
@@ -158,11 +159,16 @@ std::optional<std::string> text_attribute(hid_t object, const char* name) {
   return text.substr(0, text.find('\0'));
 }
 
+std::vector<double> numbers_attribute(hid_t object, const char* name) {
+  const Hdf5Id attribute = open_attribute(object, name);
+  std::vector<double> numbers(static_cast<std::size_t>(std::max<hssize_t>(value_count(attribute), 0)));
+  if (!numbers.empty() && H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, numbers.data()) < 0) numbers.clear();
+  return numbers;
+}
+
 std::optional<double> number_attribute(hid_t object, const char* name) {
-  const Hdf5Id attribute = single_valued_attribute(object, name);
-  double number = 0;
-  if (!attribute.valid() || H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, &number) < 0) return std::nullopt;
-  return number;
+  const std::vector<double> numbers = numbers_attribute(object, name);
+  return numbers.size() == 1 ? std::optional(numbers.front()) : std::nullopt;
 }
 
 std::vector<std::string> find_links(hid_t file, const std::string& group, bool recursive,

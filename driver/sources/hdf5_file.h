@@ -74,6 +74,7 @@ class Hdf5Session {
 
 // Attributes of a dataset or group. Each gives nothing if the attribute is absent or of another kind.
 std::optional<std::string> text_attribute(hid_t object, const char* name);
+std::vector<double> numbers_attribute(hid_t object, const char* name);
 std::optional<double> number_attribute(hid_t object, const char* name);
 
 std::vector<hsize_t> shape_of(hid_t dataset);

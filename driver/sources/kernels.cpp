@@ -61,10 +61,10 @@ void replace_invalid(const NodataRule rule, std::byte* elements, std::int64_t co
   const auto highest = static_cast<T>(rule.highest);
   for (std::int64_t i = 0; i < count; ++i) {
     const T value = load<T>(elements, i);
-    bool invalid = (value < lowest) | (value > highest);
+    bool invalid = value < lowest || value > highest;
     if constexpr (std::is_floating_point_v<T>) {
       // GDAL takes a value this close for nodata already, and leaves it.
-      invalid = (invalid & !(std::abs(static_cast<double>(value) - rule.nodata) < 1e-13)) | std::isnan(value);
+      invalid = (invalid && !(std::abs(static_cast<double>(value) - rule.nodata) < 1e-13)) || std::isnan(value);
     }
     store(elements, i, invalid ? nodata : value);
   }

@@ -43,17 +43,21 @@ std::optional<std::pair<double, double>> limits_of(ElementType type) {
   return std::nullopt;
 }
 
-// The driver takes valid_range from the text that it shows, which has fewer digits than the attribute.
+// The driver takes valid_range from the text that it shows, which has fewer digits than the attribute. An end that
+// is not certain is NaN.
 std::optional<std::pair<double, double>> valid_range(hid_t dataset, const SourceLayers& layers) {
   if (!CPLFetchBool(layers.file->request().options.List(), "HONOUR_VALID_RANGE", true)) return std::nullopt;
-  const char* const text = layers.bands.front()->GetMetadataItem("valid_range");
-  if (text != nullptr && text[0] == '{' && H5Aexists(dataset, "valid_range") > 0) {
-    const CPLStringList ends(CSLTokenizeString2(text, "{,}", 0));
-    if (ends.size() == 2 && CPLGetValueType(ends[0]) != CPL_VALUE_STRING &&
-        CPLGetValueType(ends[1]) != CPL_VALUE_STRING) {
-      return std::pair(CPLAtof(ends[0]), CPLAtof(ends[1]));
-    }
+  if (const std::vector<double> stored = numbers_attribute(dataset, "valid_range"); stored.size() == 2) {
+    const char* const text = layers.bands.front()->GetMetadataItem("valid_range");
+    const CPLStringList shown(CSLTokenizeString2(text == nullptr ? "" : text, "{,}", 0));
+    // An .aux.xml file may have changed the text since. Unsigned shorts are shown as such.
+    const auto end = [&](std::size_t which) -> double {
+      const double value = shown.size() == 2 ? CPLAtof(shown[static_cast<int>(which)]) : NAN;
+      return std::abs(value - stored[which]) <= 1e-6 * std::abs(value) || value == stored[which] + 65536 ? value : NAN;
+    };
+    return std::pair(end(0), end(1));
   }
+  if (text_attribute(dataset, "valid_range").value_or("").starts_with('{')) return std::pair(NAN, NAN);
   if (H5Aexists(dataset, "valid_min") <= 0 || H5Aexists(dataset, "valid_max") <= 0) return std::nullopt;
   return std::pair(number_attribute(dataset, "valid_min").value_or(NAN),
                    number_attribute(dataset, "valid_max").value_or(NAN));

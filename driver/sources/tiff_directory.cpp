@@ -36,6 +36,17 @@ TiffDirectory::TiffDirectory(LocalFile& file, std::uint64_t offset) : file_(&fil
   }
 }
 
+bool TiffDirectory::may_lack_blocks() const {
+  constexpr std::uint32_t kMostBlocks = 4096;
+  const std::uint32_t blocks = tiled() ? TIFFNumberOfTiles(tiff_.get()) : TIFFNumberOfStrips(tiff_.get());
+  for (std::uint32_t block = 0; block < blocks; ++block) {
+    if (blocks > kMostBlocks || TIFFGetStrileByteCount(tiff_.get(), block) == 0 ||
+        TIFFGetStrileOffset(tiff_.get(), block) == 0)
+      return true;
+  }
+  return false;
+}
+
 bool TiffDirectory::take_over_predictor() {
   const auto codec = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
   const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);

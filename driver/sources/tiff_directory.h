@@ -28,6 +28,9 @@ class TiffDirectory {
   }
   bool tiled() const { return TIFFIsTiled(tiff_.get()) != 0; }
 
+  // Looks only if that is quick.
+  bool may_lack_blocks() const;
+
   // Makes libtiff leave horizontal differences as they are, if the image has them, and tells whether it has.
   bool take_over_predictor();
 

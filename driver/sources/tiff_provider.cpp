@@ -19,6 +19,7 @@ using Access = GdalProvider::Access;
 struct TiffNotes final : ProductNotes {
   std::string obstacle;  // to direct decoding; empty if there is none
   bool one_stream = false;
+  bool may_lack_blocks = true;
   FileVersion file;
   std::uint64_t directory = 0;
 
@@ -66,7 +67,9 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
   notes->file = {name.path, *name.stamp};
   notes->directory = static_cast<std::uint64_t>(CPLAtoGIntBig(offset));
   LocalFile file(notes->file);
-  notes->obstacle = obstacle_in(TiffDirectory(file, notes->directory), blocks);
+  const TiffDirectory tiff(file, notes->directory);
+  notes->obstacle = obstacle_in(tiff, blocks);
+  notes->may_lack_blocks = !layers.structure("COMPRESSION").empty() && tiff.may_lack_blocks();
   file.require_unchanged();
   return notes;
 }
@@ -161,7 +164,7 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   // Absent blocks are filled with the nodata value, which an .aux.xml file can change.
   int has_nodata = FALSE;
   for (GDALRasterBand* const band : layers.bands) {
-    const double nodata = band->GetNoDataValue(&has_nodata);
+    const double nodata = notes->may_lack_blocks ? band->GetNoDataValue(&has_nodata) : 0;
     if (has_nodata != FALSE) route.variable += CPLSPrintf(" %d=%a", band->GetBand(), nodata);
   }
   route.hidden_overviews =

@@ -38,7 +38,8 @@ void time_windows(benchmark::State& state, std::size_t element_size, const Copy&
   state.SetItemsProcessed(state.iterations());
 }
 
-void plain_copy(benchmark::State& state, GDALDataType type) {
+void plain_copy(benchmark::State& state) {
+  const auto type = static_cast<GDALDataType>(state.range(0));
   static const std::vector<std::byte> raster(sizeof(float) * kSide * kSide, std::byte{7});
   const auto size = static_cast<std::size_t>(GDALGetDataTypeSizeBytes(type));
   time_windows(state, size, [&](int x, int y, std::byte* to) {
@@ -49,7 +50,8 @@ void plain_copy(benchmark::State& state, GDALDataType type) {
   });
 }
 
-void through_gdal(benchmark::State& state, GDALDataType type, bool plugin) {
+void through_gdal(benchmark::State& state, bool plugin) {
+  const auto type = static_cast<GDALDataType>(state.range(0));
   const GDALDatasetUniquePtr dataset(
       GDALDataset::Open(path_for(type).c_str(), GDAL_OF_RASTER | (plugin ? 0 : GDAL_OF_INTERNAL)));
   if (plugin && dataset->GetMetadataItem("CHUNK_LOADS", "RCACHE") == nullptr) {
@@ -63,22 +65,22 @@ void through_gdal(benchmark::State& state, GDALDataType type, bool plugin) {
   });
 }
 
+// The library's versions give this argument different names.
+const auto on_one_and_two_threads = [](auto* run) {
+  run->Arg(GDT_Byte)->Arg(GDT_UInt16)->Arg(GDT_Float32)->ArgName("type");
+  run->Threads(1)->Threads(2)->UseRealTime()->MinTime(0.1)->Repetitions(9)->ReportAggregatesOnly();
+};
+
+BENCHMARK(plain_copy)->Apply(on_one_and_two_threads);
+BENCHMARK_CAPTURE(through_gdal, block_cache, false)->Apply(on_one_and_two_threads);
+BENCHMARK_CAPTURE(through_gdal, rcache, true)->Apply(on_one_and_two_threads);
+
 }  // namespace
 
 int main(int argc, char** argv) {
   GDALAllRegister();
   constexpr std::array kTypes = {GDT_Byte, GDT_UInt16, GDT_Float32};
-  for (const GDALDataType type : kTypes) {
-    write_raster(type);
-    const std::string name = GDALGetDataTypeName(type);
-    // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
-    for (auto* const run : {benchmark::RegisterBenchmark((name + "/memcpy").c_str(), plain_copy, type),
-                            benchmark::RegisterBenchmark((name + "/block_cache").c_str(), through_gdal, type, false),
-                            benchmark::RegisterBenchmark((name + "/rcache").c_str(), through_gdal, type, true)}) {
-      run->Threads(1)->Threads(2)->UseRealTime();
-    }
-    // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
-  }
+  for (const GDALDataType type : kTypes) write_raster(type);
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
   for (const GDALDataType type : kTypes) std::filesystem::remove(path_for(type));

@@ -59,7 +59,7 @@ def with_rasterio(path: Path, blocks: list[Block], reopen: bool) -> Run:
         with rasterio.open(name) as source:
             read_all(lambda at: source.read(list(range(at[0].start + 1, at[0].stop + 1)), window=at[1:]), some)
 
-    return lambda: [read_some(some) for some in ([[one] for one in blocks] if reopen else [blocks])]
+    return lambda: read_all(lambda at: read_some([at]), blocks) if reopen else read_some(blocks)
 
 
 def with_multidim(path: Path, blocks: list[Block]) -> None:

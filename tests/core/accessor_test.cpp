@@ -62,7 +62,7 @@ TEST_F(Accessors, AChunkStaysWhileAnyAccessorHoldsIt) {
 }
 
 TEST_F(Accessors, HeldChunksGoLastButTheyGo) {
-  set_budget(manager_, 3 * 18 * kKiB);
+  set_budget(manager_, kKiB * 3 * 18);
   use(0, "held");
   for (const std::int64_t chunk : {1, 2, 3}) use(chunk, kDefaultAccessor);
   EXPECT_EQ(resident(), (Chunks{0, 2, 3}));

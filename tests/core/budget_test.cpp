@@ -29,7 +29,7 @@ TEST(Budget, TheLeastRecentlyUsedProductGoesFirstOldestChunksFirst) {
   poke(second, 4);
   poke(first, 4);
   poke(third, 3);
-  EXPECT_EQ(first.variable().resident_bytes(), 4 * 16 * kKiB);
+  EXPECT_EQ(first.variable().resident_bytes(), kKiB * 4 * 16);
   EXPECT_FALSE(second.variable().has(1));
   EXPECT_TRUE(second.variable().has(3));
 }
@@ -43,7 +43,7 @@ TEST(Budget, EvictionStartsPastTheThresholdAndEndsAtTheLimit) {
   poke(handle, 7);
   EXPECT_EQ(manager.statistics().evictions, 0);
   poke(handle, 8);
-  EXPECT_EQ(manager.statistics().bytes_cached, 4 * 16 * kKiB);
+  EXPECT_EQ(manager.statistics().bytes_cached, kKiB * 4 * 16);
 }
 
 TEST(Budget, LoweringTheLimitAndRemovingAProductFreeAtOnceAndOnlyOnce) {
@@ -54,13 +54,13 @@ TEST(Budget, LoweringTheLimitAndRemovingAProductFreeAtOnceAndOnlyOnce) {
   poke(kept, 10);
   poke(removed, 10);
   manager.invalidate("fold");
-  EXPECT_EQ(manager.statistics().bytes_cached, 20 * 16 * kKiB);
+  EXPECT_EQ(manager.statistics().bytes_cached, kKiB * 20 * 16);
   manager.invalidate("folder");
   manager.remove_product(*removed.product);
   poke(removed, 2);
-  EXPECT_EQ(manager.statistics().bytes_cached, 10 * 16 * kKiB);
+  EXPECT_EQ(manager.statistics().bytes_cached, kKiB * 10 * 16);
   set_budget(manager, 3 * kChunk + 2 * kKiB);
-  EXPECT_EQ(manager.statistics().bytes_cached, 3 * 16 * kKiB);
+  EXPECT_EQ(manager.statistics().bytes_cached, kKiB * 3 * 16);
   manager.dispose();
   EXPECT_EQ(manager.statistics().bytes_cached, 0);
 }
@@ -83,7 +83,7 @@ TEST(Budget, MapsOfADeepCubeCostDecodesInProportionToItsSize) {
   for (const std::int64_t rows_per_read : {256, 1}) {
     CacheManager manager;
     FakeSource source({48, 256, 256}, {48, 64, 64});
-    set_budget(manager, 48 * 256 * kKiB / 3);
+    set_budget(manager, kKiB * 48 * 256 / 3);
     FakeHandle handle(manager, "file", source);
     for (std::int64_t layer = 0; layer < 48; ++layer) sweep_rows(handle, layer, rows_per_read);
     EXPECT_LE(source.loads, 5 * 16) << rows_per_read;
@@ -93,7 +93,7 @@ TEST(Budget, MapsOfADeepCubeCostDecodesInProportionToItsSize) {
 TEST(Budget, OneChunkLargerThanItIsKeptInParts) {
   CacheManager manager;
   FakeSource source({40, 128, 128}, {40, 128, 128});
-  set_budget(manager, 40 * 64 * kKiB / 3);
+  set_budget(manager, kKiB * 40 * 64 / 3);
   FakeHandle handle(manager, "file", source);
   for (std::int64_t layer = 39; layer >= 0; --layer) sweep_rows(handle, layer, 128);
   EXPECT_LE(source.loads, 4);
@@ -102,7 +102,7 @@ TEST(Budget, OneChunkLargerThanItIsKeptInParts) {
 TEST(Budget, RowsOfAllBandsKeepTheNextRows) {
   CacheManager manager;
   FakeSource source({40, 64, 512}, {40, 64, 64});
-  set_budget(manager, 40 * 128 * kKiB / 3);
+  set_budget(manager, kKiB * 40 * 128 / 3);
   FakeHandle handle(manager, "file", source);
   for (std::int64_t row = 0; row < 64; ++row) {
     for (std::int64_t layer = 0; layer < 40; ++layer) handle.read({layer}, {row, 1}, {0, 512});
@@ -113,7 +113,7 @@ TEST(Budget, RowsOfAllBandsKeepTheNextRows) {
 TEST(Budget, TilesOfVeryWideStripsKeepTheNextColumns) {
   CacheManager manager;
   FakeSource source({32, 32'768}, {1, 32'768});
-  set_budget(manager, 32 * 128 * kKiB / 3);
+  set_budget(manager, kKiB * 32 * 128 / 3);
   FakeHandle handle(manager, "file", source);
   for (std::int64_t left = 0; left < 32'768; left += 256) handle.read({0}, {0, 32}, {left, 256});
   EXPECT_LE(source.loads, 4 * 32);

@@ -8,7 +8,7 @@
 
 namespace rcache {
 
-inline const std::string kSamples = RCACHE_SAMPLES;
+inline std::string sample(const std::string& name) { return RCACHE_SAMPLES "/" + name; }
 
 inline GDALDatasetUniquePtr open_cached(const std::string& name) {
   GDALAllRegister();

@@ -9,8 +9,8 @@ namespace rcache {
 namespace {
 
 TEST(Georeferencing, TheCrsAndCoordinatesSurviveWrapping) {
-  const GDALDatasetUniquePtr dataset = open_cached(kSamples + "/scene.tif");
-  EXPECT_TRUE(dataset->GetSpatialRef()->IsSame(open_stock(kSamples + "/scene.tif")->GetSpatialRef()));
+  const GDALDatasetUniquePtr dataset = open_cached(sample("scene.tif"));
+  EXPECT_TRUE(dataset->GetSpatialRef()->IsSame(open_stock(sample("scene.tif"))->GetSpatialRef()));
   std::array<double, 6> transform{};
   ASSERT_EQ(GDALGetGeoTransform(dataset.get(), transform.data()), CE_None);
 
@@ -23,7 +23,7 @@ TEST(Georeferencing, TheCrsAndCoordinatesSurviveWrapping) {
 }
 
 TEST(Georeferencing, TheDatasetNamesItsSourceDriverAndIsNoPamClass) {
-  const GDALDatasetUniquePtr dataset = open_cached(kSamples + "/cube.nc");
+  const GDALDatasetUniquePtr dataset = open_cached(sample("cube.nc"));
   EXPECT_STREQ(dataset->GetDriverName(), "netCDF");
   EXPECT_EQ(dataset->GetMOFlags() & GMO_PAM_CLASS, 0);
   EXPECT_EQ(dataset->GetRasterBand(1)->GetMOFlags() & GMO_PAM_CLASS, 0);

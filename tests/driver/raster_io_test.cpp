@@ -96,13 +96,13 @@ class RasterIo : public testing::TestWithParam<Layout> {
     name_ = folder_ / GetParam().file;
     CPLStringList arguments(CSLTokenizeString(GetParam().translation));
     GDALTranslateOptions* const options = GDALTranslateOptionsNew(arguments.List(), nullptr);
-    GDALClose(GDALTranslate(name_.c_str(), open_stock(kSamples + "/scene.tif").get(), options, nullptr));
+    GDALClose(GDALTranslate(name_.c_str(), open_stock(sample("scene.tif")).get(), options, nullptr));
     GDALTranslateOptionsFree(options);
   }
   void TearDown() override { std::filesystem::remove_all(folder_); }
 
   std::filesystem::path folder_ = testing::TempDir() + "rcache-" + std::to_string(getpid());
-  std::string name_ = kSamples + '/' + GetParam().file;
+  std::string name_ = sample(GetParam().file);
 };
 
 TEST_P(RasterIo, GivesTheSourcesBytes) {

@@ -44,7 +44,7 @@ struct CacheStatistics : LoadCounts {
 };
 
 // One budget for the chunks of all products. Every method may be called from any thread.
-class CacheManager {
+class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it keeps counters apart
  public:
   static constexpr std::int64_t kDefaultMemoryLimit = std::int64_t{1} << 30;
   static constexpr std::int64_t kDefaultDisposeThreshold = std::int64_t{1} << 20;
