@@ -196,7 +196,11 @@ bool LayerReader::advise(const Range& rows, const Range& columns, std::span<cons
   }
   if (!inside(rows, grid.rows().size) || !inside(columns, grid.columns().size)) return false;
   route_->provider->begin_request();
-  reader_->advise(layers, rows, columns, accessor());
+  try {
+    reader_->advise(layers, rows, columns, accessor());
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
   return true;
 }
 

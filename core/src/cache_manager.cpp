@@ -177,19 +177,22 @@ std::int64_t CacheManager::charged() const {
          overhead(working_bytes_, totals_.memory_limit);
 }
 
-std::int64_t CacheManager::room_for_chunks(std::int64_t working_bytes) const {
+std::int64_t CacheManager::room_for_chunks(std::int64_t working_bytes_each, int threads) const {
   const std::int64_t limit = std::max(totals_.memory_limit, totals_.dispose_threshold);
-  return limit - overhead(working_bytes, limit);
+  const std::int64_t together = std::min(working_bytes_each * threads, most_bytes_in_flight());
+  return limit - overhead(std::max(working_bytes_each, together), limit);
 }
 
-// Capped, so that a chunk which cannot fit at all does not push out the parts of it that are worth keeping.
+// A chunk that cannot be decoded within the limit at all must not push out the parts of it that are worth keeping.
 std::int64_t CacheManager::overhead(std::int64_t working_bytes, std::int64_t limit) const {
-  return std::clamp<std::int64_t>(working_bytes + reserved_bytes_ - kFreeWorkingBytes, 0, limit / 4 * 3);
+  return std::clamp<std::int64_t>((working_bytes > limit ? 0 : working_bytes) + reserved_bytes_ - kFreeWorkingBytes, 0,
+                                  limit / 4 * 3);
 }
+
+std::int64_t CacheManager::most_bytes_in_flight() const { return totals_.memory_limit / 4 + 2 * kFreeWorkingBytes; }
 
 bool CacheManager::may_start_load(std::int64_t bytes) const {
-  return loading_.empty() ||
-         arriving_bytes_ + working_bytes_ + bytes <= totals_.memory_limit / 4 + 2 * kFreeWorkingBytes;
+  return loading_.empty() || arriving_bytes_ + working_bytes_ + bytes <= most_bytes_in_flight();
 }
 
 void CacheManager::make_room(EvictionPolicy::Miss miss) {

@@ -135,9 +135,9 @@ void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, 
 
 std::int64_t VariableCache::room(const CacheDataProvider& provider) const {
   const int threads = std::min(manager_.pool().threads(), provider.concurrency());
-  const std::int64_t working_bytes = threads * provider.working_bytes(grid_);
+  const std::int64_t working_bytes = provider.working_bytes(grid_);
   const CacheManager::Lock lock(manager_);
-  return manager_.room_for_chunks(working_bytes);
+  return manager_.room_for_chunks(working_bytes, threads);
 }
 
 void VariableCache::put(std::int64_t index, std::span<const std::byte> elements, std::string_view accessor) {

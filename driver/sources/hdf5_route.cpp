@@ -50,11 +50,7 @@ void inspect_netcdf(const std::shared_ptr<Hdf5Variable>& variable, const SourceL
     if (!variable->obstacle.empty()) return;
     upside_down = orientation_from_coordinates(dataset.get(), layers);
   }
-  try {
-    if (!upside_down) upside_down = orientation_from_pixels(variable, layers);
-  } catch (const DamagedChunk&) {
-    upside_down.reset();  // the read that needs the chunk will report it
-  }
+  if (!upside_down) upside_down = orientation_from_pixels(variable, layers);
   variable->upside_down = upside_down.value_or(false);
   if (!upside_down) variable->obstacle = "it is not certain whether the driver turns it upside down";
 }

@@ -192,13 +192,17 @@ std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>&
   const ChunkGrid grid(provider.describe({}));
   const std::int64_t size = grid.element_size();
   const std::int64_t last_row = grid.rows().size - 1;
-  // Parts of the chunk that holds a pixel and of the one that holds its mirror image. They may be the same.
+  // Rows of one chunk; none if it is damaged.
   const auto stored_rows = [&](std::int64_t layer, const Range& rows, std::int64_t chunk_column) {
     const ChunkGrid::LayerPlace place = grid.place_of(layer);
     const ChunkRegion chunk = grid.region_of(grid.index_of(place.slab, grid.rows().chunk_of(rows.start), chunk_column));
     const Box part{{place.layer, 1}, {rows.start - chunk.rows().start, rows.count}, chunk.whole().columns};
     std::vector<std::byte> elements(static_cast<std::size_t>(part.elements() * size));
-    provider.read_part(grid, chunk, part, elements);
+    try {
+      provider.read_part(grid, chunk, part, elements);
+    } catch (const DamagedChunk&) {
+      elements.clear();  // the read that needs the chunk will report it
+    }
     return elements;
   };
 
@@ -218,6 +222,8 @@ std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>&
     const Range columns = grid.columns().span_of(chunk_column);
     const std::vector<std::byte> upright = stored_rows(layer, {row, count}, chunk_column);
     const std::vector<std::byte> mirrored = stored_rows(layer, {last_row - row - count + 1, count}, chunk_column);
+    if (upright.empty() && grid.chunk_count() == 1) return false;
+    if (upright.empty() || mirrored.empty()) continue;
     const std::int64_t row_bytes = columns.count * size;
     for (std::int64_t line = 0; line < count; ++line) {
       const auto as_stored =

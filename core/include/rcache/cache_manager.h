@@ -118,7 +118,8 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
 
   // The rest needs the lock.
   std::int64_t charged() const;
-  std::int64_t room_for_chunks(std::int64_t working_bytes) const;
+  std::int64_t room_for_chunks(std::int64_t working_bytes_each, int threads) const;
+  std::int64_t most_bytes_in_flight() const;
   std::int64_t overhead(std::int64_t working_bytes, std::int64_t limit) const;
   bool may_start_load(std::int64_t bytes) const;
   void make_room(EvictionPolicy::Miss miss);
