@@ -33,6 +33,7 @@ add_library(gdal_RCACHE SHARED
   sources/hdf5_variable.cpp
   sources/kernels.cpp
   sources/netcdf_bands.cpp
+  sources/orientation_probe.cpp
   sources/route.cpp
   sources/tiff_directory.cpp
   sources/tiff_provider.cpp

@@ -9,6 +9,7 @@
 #include "sources/gdal_provider.h"
 #include "sources/hdf5_provider.h"
 #include "sources/netcdf_bands.h"
+#include "sources/orientation_probe.h"
 
 namespace rcache {
 namespace {

@@ -6,10 +6,6 @@
 #include <cstring>
 #include <limits>
 
-#include "sources/gdal_provider.h"
-#include "sources/hdf5_provider.h"
-#include "sources/quiet_errors.h"
-
 namespace rcache {
 namespace {
 
@@ -185,61 +181,6 @@ std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLaye
   }
   const CPLStringList files(source.GetFileList());
   return files.size() == 1 ? std::optional(false) : std::nullopt;
-}
-
-std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
-  Hdf5Provider provider(variable);
-  const ChunkGrid grid(provider.describe({}));
-  const std::int64_t size = grid.element_size();
-  const std::int64_t last_row = grid.rows().size - 1;
-  // Rows of one chunk; none if it is damaged.
-  const auto stored_rows = [&](std::int64_t layer, const Range& rows, std::int64_t chunk_column) {
-    const ChunkGrid::LayerPlace place = grid.place_of(layer);
-    const ChunkRegion chunk = grid.region_of(grid.index_of(place.slab, grid.rows().chunk_of(rows.start), chunk_column));
-    const Box part{{place.layer, 1}, {rows.start - chunk.rows().start, rows.count}, chunk.whole().columns};
-    std::vector<std::byte> elements(static_cast<std::size_t>(part.elements() * size));
-    try {
-      provider.read_part(grid, chunk, part, elements);
-    } catch (const DamagedChunk&) {
-      elements.clear();  // the read that needs the chunk will report it
-    }
-    return elements;
-  };
-
-  constexpr int kTries = 12;
-  constexpr double kGolden = 0.618;  // spreads the tries evenly
-  for (int attempt = 0; attempt < kTries; ++attempt) {
-    const auto spread = [&](double start, double stride, std::int64_t count) {
-      return static_cast<std::int64_t>(std::fmod(start + attempt * stride, 1.0) * static_cast<double>(count));
-    };
-    const std::int64_t layer = spread(0, kGolden * kGolden, grid.layer_count());
-    const std::int64_t chunk_column = spread(0.5, 0.755, grid.columns().chunks());
-    const std::int64_t row = spread(0.7, kGolden, grid.rows().size / 2);
-    // As many rows as lie in one chunk on both sides.
-    const std::int64_t count =
-        std::min({grid.rows().span_of(grid.rows().chunk_of(row)).end() - row,
-                  last_row - row + 1 - grid.rows().span_of(grid.rows().chunk_of(last_row - row)).start});
-    const Range columns = grid.columns().span_of(chunk_column);
-    const std::vector<std::byte> upright = stored_rows(layer, {row, count}, chunk_column);
-    const std::vector<std::byte> mirrored = stored_rows(layer, {last_row - row - count + 1, count}, chunk_column);
-    if (upright.empty() && grid.chunk_count() == 1) return false;
-    if (upright.empty() || mirrored.empty()) continue;
-    const std::int64_t row_bytes = columns.count * size;
-    for (std::int64_t line = 0; line < count; ++line) {
-      const auto as_stored =
-          std::span(upright).subspan(static_cast<std::size_t>(line * row_bytes), static_cast<std::size_t>(row_bytes));
-      const auto flipped =
-          std::span(mirrored).subspan(static_cast<std::size_t>((count - 1 - line) * row_bytes), as_stored.size());
-      if (std::ranges::equal(as_stored, flipped)) continue;
-      std::vector<std::byte> shown(as_stored.size());
-      const QuietErrors quiet;
-      if (!read_and_forget(*layers.bands[static_cast<std::size_t>(layer)], {row + line, 1}, columns, shown.data()))
-        break;
-      if (std::ranges::equal(shown, flipped)) return true;
-      return std::ranges::equal(shown, as_stored) ? std::optional(false) : std::nullopt;
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace rcache

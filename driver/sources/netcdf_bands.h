@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -22,7 +21,5 @@ void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& v
 
 // Whether the driver turns the grid upside down, where the coordinates leave no doubt.
 std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLayers& layers);
-// The same, found by comparing a few of the driver's pixels with both. The variable must be the right way up so far.
-std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers);
 
 }  // namespace rcache
