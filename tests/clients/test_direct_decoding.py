@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import CUBE, assert_same_pixels, cached, counting, how, noise, stock
+from support import CUBE, assert_same_pixels, cached, counting, how, noise, run, stock, write_tiff
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
 SEEDS = range(160)
@@ -133,15 +133,28 @@ def test_the_layers_of_a_4d_chunk_are_decoded_together(tmp_path):
     assert (how(dataset).chunk_shape, counts.loads) == ("2x4x20x30", 1)
 
 
-def test_zstd_is_decoded_where_libhdf5_can(tmp_path):
-    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
-        if not file.has_zstd_filter():
-            pytest.skip("this netCDF has no zstd filter")
-        file.createDimension("y", 50)
-        file.createDimension("x", 50)
-        file.createVariable("v", "i2", ("y", "x"), compression="zstd", chunksizes=(20, 20))[:] = noise((50, 50))
-    assert_same_pixels(tmp_path / "a.nc")
-    assert how(cached(tmp_path / "a.nc")).read_reason == "zstd"
+def test_zstd_is_decoded_where_libhdf5_has_that_filter(tmp_path):
+    values = noise((30, 40), "i2")
+    gdal.Translate(
+        str(tmp_path / "z"), str(write_tiff(tmp_path / "a.tif", values)), options="-of Zarr -co COMPRESS=ZSTD"
+    )
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        variable = file.create_dataset(
+            "v", (30, 40), "<i2", chunks=(30, 40), compression=32015, allow_unknown_filter=True
+        )
+        variable.id.write_direct_chunk((0, 0), (tmp_path / "z" / "z" / "0.0").read_bytes())
+    # Neither distribution ships the filter. The plugin only asks whether it is there, so a stand-in will do.
+    program = """
+import ctypes, sys
+from osgeo import gdal
+class Filter(ctypes.Structure):
+    _fields_ = [("numbers", ctypes.c_int * 4), ("name", ctypes.c_char_p), ("callbacks", ctypes.c_void_p * 3)]
+fail = ctypes.CFUNCTYPE(ctypes.c_size_t)(lambda: 0)
+stand_in = Filter((1, 32015, 1, 1), b"zstd", (None, None, ctypes.cast(fail, ctypes.c_void_p)))
+ctypes.CDLL("gdal_RCACHE.so").H5Zregister(ctypes.byref(stand_in))
+print(gdal.Open(sys.argv[1]).ReadRaster().hex())
+"""
+    assert bytes.fromhex(run("-c", program, tmp_path / "a.h5").stdout) == values.tobytes()
 
 
 def test_another_filter_goes_through_the_source_driver(tmp_path):

@@ -3,6 +3,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -127,3 +128,43 @@ print(os.wait()[1])
 """
     arguments = ("-c", program, tmp_path / "a.tif", CUBE)
     assert run(*arguments, RCACHE_THREADS="4").stdout == run(*arguments, plugin=False).stdout
+
+
+def test_many_open_files_fit_a_small_allowance_of_descriptors(tmp_path):
+    gdal.Translate(str(tmp_path / "0.tif"), str(SCENE), options="-outsize 600 600 -co COMPRESS=JPEG -co TILED=YES")
+    names = [tmp_path / "0.tif", *(shutil.copy(tmp_path / "0.tif", tmp_path / f"{n}.tif") for n in range(1, 200))]
+    program = """
+import resource, sys
+from osgeo import gdal
+gdal.UseExceptions()
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+handles = []
+for name in sys.argv[1:]:
+    handles.append(gdal.Open(name))
+    print(hash(tuple(handles[-1].ReadRaster()[::1000])))
+"""
+    assert run("-c", program, *names, RCACHE_THREADS="8").stdout == run("-c", program, *names, plugin=False).stdout
+
+
+def test_a_lack_of_memory_is_an_error_and_the_handle_lives_on(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("v", (8000, 8000), "u1", chunks=(8000, 8000), compression="gzip")[0, 0] = 7
+    program = """
+import resource, sys
+from osgeo import gdal
+gdal.UseExceptions()
+dataset = gdal.Open(sys.argv[1])
+dataset.GetMetadata("RCACHE")
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**25, -1))
+try:
+    dataset.ReadRaster(0, 0, 1, 1)
+except RuntimeError as error:
+    print(error)
+resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+print(dataset.ReadRaster(0, 0, 1, 1)[0])
+"""
+    assert run("-c", program, tmp_path / "a.h5").stdout.splitlines() == [
+        "RCACHE: out of memory. Try a lower RCACHE_MEMORY_LIMIT.",
+        "7",
+    ]
