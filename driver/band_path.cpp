@@ -29,6 +29,10 @@ bool BandPath::stays_in_root() const {
   return std::ranges::all_of(steps_, [](const Step& step) { return step.kind == Step::Kind::kBand; });
 }
 
+bool BandPath::passes_a_mask() const {
+  return std::ranges::any_of(steps_, [](const Step& step) { return step.kind == Step::Kind::kMask; });
+}
+
 std::string BandPath::text() const {
   std::string text;
   for (const Step& step : steps_) {

@@ -23,6 +23,7 @@ class BandPath {
   BandPath then(Step step) const;
   GDALRasterBand* find_in(GDALDataset& root) const;
   bool stays_in_root() const;
+  bool passes_a_mask() const;
   // Such as "overview 1 mask"; empty for the root's first band.
   std::string text() const;
 

@@ -17,6 +17,11 @@ constexpr std::int64_t kRepeatsWorthTelling = 16;
 
 struct Cancelled : std::exception {};
 
+bool fits(const ChunkGrid& grid, std::int64_t first_layer, const VariableDescriptor& bands) {
+  return grid.descriptor().type == bands.type && first_layer + bands.shape[0] <= grid.layer_count() &&
+         grid.rows().size == bands.shape[1] && grid.columns().size == bands.shape[2];
+}
+
 // Reports the exception in flight as GDAL's error. Exceptions end here.
 CPLErr report_failure() {
   try {
@@ -43,6 +48,9 @@ bool LayerReader::bind() {
     route_ = std::make_unique<Route>(find_route(layers_, settings));
     if (route_->product) {
       reader_ = std::make_unique<VariableReader>(route_->product, *route_->provider, route_->variable);
+      if (!fits(reader_->variable().grid(), route_->first_layer, layers_.in_blocks(1))) {
+        throw UseSourceDriver("another handle on the file has shown other bands");
+      }
       add_to_report(settings, *route_, reader_->variable());
       trace_ = start_trace(settings, *route_, reader_->variable().grid());
     } else if (route_->provider) {

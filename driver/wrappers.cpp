@@ -51,9 +51,9 @@ GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
   if (layers.format == nullptr) return band;
   // The further levels of an overview file have no name of their own.
   if (step.kind == BandPath::Step::Kind::kOverview && step.index > 0) {
-    if (auto* const first = dynamic_cast<CachedBand*>(related(parent, {step.kind, 0}))) {
-      layers.format = first->reader().layers().format;
-      layers.container = first->reader().layers().container;
+    if (auto* const previous = dynamic_cast<CachedBand*>(related(parent, {step.kind, step.index - 1}))) {
+      layers.format = previous->reader().layers().format;
+      layers.container = previous->reader().layers().container;
     }
   }
   if (*dataset->GetDescription() != '\0') layers.container = dataset->GetDescription();

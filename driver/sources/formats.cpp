@@ -23,9 +23,15 @@ Route shifting(Route route) {
   return route;
 }
 
-// A message holds one whole band.
+// A message holds one whole band. An index file beside the source says which, and the driver does not list it.
 Route route_grib(const SourceLayers& layers, const Settings& /*settings*/) {
-  return shifting(through_driver(Route::cached(layers), layers, whole_layers(layers, 1), Access::kParallel, kOwnCodec));
+  Route route = Route::cached(layers);
+  if (const auto index = FileStamp::of(layers.file->name().path + ".idx")) {
+    route.variable += index->text();
+    route.shared &= layers.file->predates_open(*index);
+    if (!route.shared) route.product = layers.file->private_product();
+  }
+  return shifting(through_driver(std::move(route), layers, whole_layers(layers, 1), Access::kParallel, kOwnCodec));
 }
 
 Route route_jpeg2000(const SourceLayers& layers, const Settings& /*settings*/) {

@@ -39,7 +39,9 @@ class Probe {
       }
     }
     // Either way gives the same if the variable is symmetric, or if its only chunk cannot be read.
-    return !asked_ && (!met_damage_ || grid_.chunk_count() == 1) ? std::optional(false) : answer_;
+    // In a cube with equal sides, only the driver's pixels show which axis it takes for the bands.
+    const bool cubic = grid_.layer_count() == grid_.rows().size && grid_.rows().size == grid_.columns().size;
+    return !asked_ && !cubic && (!met_damage_ || grid_.chunk_count() == 1) ? std::optional(false) : answer_;
   }
 
  private:

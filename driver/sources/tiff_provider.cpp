@@ -64,6 +64,10 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
     notes->obstacle = "the file has no safe identity";
     return notes;
   }
+  if (layers.path.passes_a_mask()) {
+    notes->obstacle = "the driver does not tell which file holds a mask";
+    return notes;
+  }
   notes->file = {name.path, *name.stamp};
   notes->directory = static_cast<std::uint64_t>(CPLAtoGIntBig(offset));
   LocalFile file(notes->file);

@@ -50,10 +50,12 @@ class ZarrProvider final : public DriverCaller {
     arrays_.with([&](const ZarrArray& opened) {
       const auto& axes = opened.array->GetDimensions();
       for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-        const std::string& kind = axes[axis]->GetType();
+        const auto is = [&](const char* type, const char* name) {
+          return axes[axis]->GetType() == type || EQUAL(axes[axis]->GetName().c_str(), name);
+        };
         // The driver takes the axes that say they are horizontal, wherever they stand.
-        if (axes.size() > 1 && ((kind == GDAL_DIM_TYPE_HORIZONTAL_X && axis + 1 != axes.size()) ||
-                                (kind == GDAL_DIM_TYPE_HORIZONTAL_Y && axis + 2 != axes.size()))) {
+        if (axes.size() > 1 && ((is(GDAL_DIM_TYPE_HORIZONTAL_X, "X") && axis + 1 != axes.size()) ||
+                                (is(GDAL_DIM_TYPE_HORIZONTAL_Y, "Y") && axis + 2 != axes.size()))) {
           throw UseSourceDriver("its axes are not those of the bands");
         }
         descriptor.shape.push_back(static_cast<std::int64_t>(axes[axis]->GetSize()));

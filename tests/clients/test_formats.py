@@ -153,3 +153,36 @@ def test_a_stream_is_not_decoded_again_for_every_handle_that_goes_further(tmp_pa
         with counting() as counts:
             assert cached(path).ReadRaster(5, top, 20, 20) == stock(path).ReadRaster(5, top, 20, 20)
         assert top <= 150 or counts.loads == 0
+
+
+@pytest.mark.parametrize("axes", ["X Y", "x y", "Y X band", "time level Y X"])
+def test_zarr_axes_are_the_drivers(tmp_path, axes):
+    values = noise((6,) * len(axes.split()))
+    root = gdal.GetDriverByName("Zarr").CreateMultiDimensional(str(tmp_path / "a.zarr")).GetRootGroup()
+    dimensions = [root.CreateDimension(name, None, None, 6) for name in axes.split()]
+    options = ["COMPRESS=ZLIB", "BLOCKSIZE=" + ",".join("4" * values.ndim)]
+    root.CreateMDArray("v", dimensions, gdal.ExtendedDataType.Create(gdal.GDT_Byte), options).Write(values.tobytes())
+    root = dimensions = None
+    assert_same_pixels(f'ZARR:"{tmp_path / "a.zarr"}":/v' + ":5" * (values.ndim - 2))
+    if GDAL_VERSION >= (3, 8):
+        assert_same_pixels(tmp_path / "a.zarr")
+
+
+def test_the_levels_of_overview_and_mask_files_are_not_confused(tmp_path, configure):
+    configure(GDAL_TIFF_INTERNAL_MASK="NO", COMPRESS_OVERVIEW="DEFLATE")
+    path = write_tiff(tmp_path / "a.tif", noise((512, 512)), "COMPRESS=DEFLATE")
+    builder = gdal.Open(str(path), gdal.GA_Update)
+    builder.CreateMaskBand(gdal.GMF_PER_DATASET)
+    builder.GetRasterBand(1).GetMaskBand().WriteArray((noise((512, 512), seed=1) > 50) * 255)
+    builder = None
+    stock(path).BuildOverviews("NEAREST", [2, 4])
+    stock(tmp_path / "a.tif.ovr").BuildOverviews("NEAREST", [2, 4, 8])
+    cached(write_tiff(tmp_path / "later.tif", noise((2, 2)), "COMPRESS=LZW")).ReadRaster()  # lets the clock tick
+
+    def levels(dataset):
+        band = dataset.GetRasterBand(1)
+        overviews = map(band.GetOverview, range(band.GetOverviewCount()))
+        return [(level.ReadRaster(), level.GetMaskBand().ReadRaster()) for level in overviews]
+
+    assert levels(cached(path)) == levels(stock(path))
+    assert len(levels(stock(path))) >= 2

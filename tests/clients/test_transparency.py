@@ -76,8 +76,9 @@ def test_vector_layers_update_mode_and_multidimensional_opens_are_the_sources(tm
     both = gdal.OpenEx(str(CUBE), gdal.OF_RASTER | gdal.OF_VECTOR)
     source = gdal.OpenEx(str(CUBE), gdal.OF_RASTER | gdal.OF_VECTOR, allowed_drivers=["netCDF"])
     assert (how(both).cached, pixels(both)) == ("YES", pixels(source))
-    assert both.GetLayerCount() == source.GetLayerCount() == 1
-    assert both.GetLayer(0).GetFeatureCount() == source.GetLayer(0).GetFeatureCount()
+    assert both.GetLayerCount() == source.GetLayerCount()
+    if GDAL_VERSION >= (3, 12):  # which shows the time axis as a layer
+        assert both.GetLayer(0).GetFeatureCount() == source.GetLayer(0).GetFeatureCount()
 
     assert "temperature" in gdal.OpenEx(str(CUBE), gdal.OF_MULTIDIM_RASTER).GetRootGroup().GetMDArrayNames()
     writable = gdal.Open(shutil.copy(CUBE, tmp_path), gdal.GA_Update)
