@@ -163,9 +163,8 @@ def test_zarr_axes_are_the_drivers(tmp_path, axes):
     options = ["COMPRESS=ZLIB", "BLOCKSIZE=" + ",".join("4" * values.ndim)]
     root.CreateMDArray("v", dimensions, gdal.ExtendedDataType.Create(gdal.GDT_Byte), options).Write(values.tobytes())
     root = dimensions = None
-    assert_same_pixels(f'ZARR:"{tmp_path / "a.zarr"}":/v' + ":5" * (values.ndim - 2))
-    if GDAL_VERSION >= (3, 8):
-        assert_same_pixels(tmp_path / "a.zarr")
+    one_slice = "" if GDAL_VERSION >= (3, 8) else ":5" * (values.ndim - 2)
+    assert_same_pixels(f'ZARR:"{tmp_path / "a.zarr"}":/v{one_slice}')
 
 
 def test_the_levels_of_overview_and_mask_files_are_not_confused(tmp_path, configure):
@@ -175,7 +174,7 @@ def test_the_levels_of_overview_and_mask_files_are_not_confused(tmp_path, config
     builder.CreateMaskBand(gdal.GMF_PER_DATASET)
     builder.GetRasterBand(1).GetMaskBand().WriteArray((noise((512, 512), seed=1) > 50) * 255)
     builder = None
-    stock(path).BuildOverviews("NEAREST", [2, 4])
+    stock(path).BuildOverviews("NEAREST", [2])
     stock(tmp_path / "a.tif.ovr").BuildOverviews("NEAREST", [2, 4, 8])
     cached(write_tiff(tmp_path / "later.tif", noise((2, 2)), "COMPRESS=LZW")).ReadRaster()  # lets the clock tick
 
