@@ -1,5 +1,6 @@
 """What the benchmarks share: their input files, and running a program without or with the plugin."""
 
+import json
 import os
 import subprocess
 import sys
@@ -27,6 +28,9 @@ def input_folder(build: Path) -> Path:
     gdal.MultiDimTranslate(
         str(folder / "stack.zarr"), str(folder / "stack.nc"), format="Zarr", creationOptions=zarr_options
     )
+    # tensorstore refuses the "checksum" entry that GDAL writes.
+    metadata = folder / "stack.zarr" / "temperature" / ".zarray"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"compressor": {"id": "zstd", "level": 13}}))
     image = scene(4000, 4500)
     gdal.Translate(str(folder / "cog.tif"), image, options="-of COG -co COMPRESS=DEFLATE -co PREDICTOR=2")
     gdal.Translate(str(folder / "strips.tif"), image, options="-co COMPRESS=LZW")
