@@ -22,6 +22,8 @@ add_library(gdal_RCACHE SHARED
   report.cpp
   settings.cpp
   source_file.cpp
+  virtual_path.cpp
+  virtual_version.cpp
   wrappers.cpp
   sources/codec_pipeline.cpp
   sources/driver_call.cpp
@@ -34,12 +36,15 @@ add_library(gdal_RCACHE SHARED
   sources/kernels.cpp
   sources/netcdf_bands.cpp
   sources/orientation_probe.cpp
+  sources/remote_ranges.cpp
   sources/route.cpp
   sources/tiff_directory.cpp
   sources/tiff_provider.cpp
+  sources/window_provider.cpp
   sources/zarr_layout.cpp
   sources/zarr_provider.cpp)
 target_include_directories(gdal_RCACHE PRIVATE . PUBLIC include)
+target_compile_definitions(gdal_RCACHE PRIVATE RCACHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gdal_RCACHE PRIVATE rcache_core GDAL::GDAL TIFF::TIFF PkgConfig::CODECS ${HDF5_LIBRARY})
 target_include_directories(gdal_RCACHE SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
 # Its fork and exit handlers must outlive a dlclose().

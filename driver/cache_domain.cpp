@@ -29,7 +29,7 @@ void CacheDomain::update_counters() {
   const CacheStatistics now = CacheManager::instance().statistics();
   items_.Clear();
   for (const auto& [name, value] :
-       {std::pair{"CHUNK_LOADS", now.loads}, std::pair{"CHUNK_HITS", now.hits},
+       {std::pair{"CHUNK_LOADS", now.loads}, std::pair{"CHUNK_HITS", now.hits}, std::pair{"STORE_HITS", now.store_hits},
         std::pair{"REPEAT_LOADS", now.repeat_loads}, std::pair{"EVICTIONS", now.evictions},
         std::pair{"BYTES_CACHED", now.bytes_cached}, std::pair{"MEMORY_LIMIT", now.memory_limit},
         std::pair{"DISPOSE_THRESHOLD", now.dispose_threshold}}) {

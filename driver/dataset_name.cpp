@@ -5,11 +5,13 @@
 namespace rcache {
 namespace {
 
-bool take_if_local(const std::string& path, DatasetName& name) {
-  if (path.empty() || path.starts_with("/vsi")) return false;
+bool take_if_file(const std::string& path, DatasetName& name) {
+  const Place place = place_of(path);
+  if (path.empty() || place == Place::kElsewhere) return false;
   name.stamp = FileStamp::of(path);
   std::error_code error;
-  if (name.stamp) name.path = path.front() == '/' ? path : std::filesystem::absolute(path, error).string();
+  if (name.stamp || place != Place::kDisk)
+    name.path = path.front() == '/' ? path : std::filesystem::absolute(path, error).string();
   return !name.path.empty();
 }
 
@@ -17,14 +19,15 @@ bool take_if_local(const std::string& path, DatasetName& name) {
 
 DatasetName DatasetName::parse(const std::string& name) {
   DatasetName parts;
-  if (take_if_local(name, parts)) return parts;
+  if (take_if_file(name, parts)) return parts;
   // The file is the quoted field, or else the second: GTIFF_DIR alone puts a number before it.
-  std::size_t start = name.find(name.starts_with("GTIFF_DIR:") ? ":" : "\"", name.starts_with("GTIFF_DIR:") ? 10 : 0);
+  const bool numbered = name.starts_with("GTIFF_DIR:");
+  std::size_t start = numbered ? name.find(':', name.find(':') + 1) : name.find('"');
   const bool quoted = start != std::string::npos && name[start] == '"';
   if (start == std::string::npos) start = name.find(':');
   if (start == std::string::npos) return {};
-  const std::size_t end = std::min(name.find(quoted ? '"' : ':', start + 1), name.size());
-  if (!take_if_local(name.substr(start + 1, end - start - 1), parts)) return {};
+  const std::size_t end = numbered ? name.size() : std::min(name.find(quoted ? '"' : ':', start + 1), name.size());
+  if (!take_if_file(name.substr(start + 1, end - start - 1), parts)) return {};
   parts.prefix = name.substr(0, quoted ? start : start + 1);
   parts.selector = name.substr(std::min(end + (quoted ? 2 : 1), name.size()));
   return parts;

@@ -8,13 +8,14 @@
 
 namespace rcache {
 
-// A name as GDAL takes it, such as `x.tif` or `NETCDF:"x.nc":tas`, split around the local file that it names.
+// A name as GDAL takes it, such as `x.tif` or `NETCDF:"x.nc":tas`, split around the file that it names.
 struct DatasetName {
   std::string prefix;    // `NETCDF:`
-  std::string path;      // absolute; empty if the name holds no local file
+  std::string path;      // absolute or virtual; empty if the name holds no file that could have a stamp
   std::string selector;  // `tas`
   std::optional<FileStamp> stamp;
 
+  bool on_disk() const { return place_of(path) == Place::kDisk; }
   static DatasetName parse(const std::string& name);
 };
 

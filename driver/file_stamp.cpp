@@ -1,9 +1,11 @@
 #include "file_stamp.h"
 
+#include <cpl_vsi.h>
 #include <sys/stat.h>
 
 #include <chrono>
 #include <ctime>
+#include <filesystem>
 #include <thread>
 
 namespace rcache {
@@ -20,22 +22,52 @@ std::int64_t nanoseconds(const timespec& time) {
 // The last moment at which an edit could still get this change time. Some file systems count in twos of seconds.
 std::int64_t end_of_tick(std::int64_t changed_ns) { return changed_ns + (changed_ns % kSecond == 0 ? 2 * kSecond : 0); }
 
+std::optional<FileStamp> stamp_on_network(const std::string& path) {
+  VSIStatBufL status{};
+  if (VSIStatExL(path.c_str(), &status, VSI_STAT_CACHE_ONLY) != 0 || status.st_size <= 0) return std::nullopt;
+  const std::int64_t modified = nanoseconds({std::max<time_t>(status.st_mtime, 0), 0});
+  return FileStamp{0, 0, status.st_size, modified, modified, true};
+}
+
 }  // namespace
 
+std::string file_holding(const std::string& path) {
+  if (place_of(path) != Place::kArchive) return path;
+  std::string archive = towards_archive(path);
+  while (!archive.empty() && !FileStamp::of(archive))
+    archive.erase(archive.rfind('/') + 1 == 0 ? 0 : archive.rfind('/'));
+  std::error_code error;
+  return std::filesystem::is_directory(archive, error) ? "" : archive;
+}
+
 std::optional<FileStamp> FileStamp::of(const std::string& path) {
+  const Place place = place_of(path);
+  if (place == Place::kElsewhere) return std::nullopt;
+  if (place == Place::kNetwork) return stamp_on_network(path);
+  if (place == Place::kArchive) return of(file_holding(path));
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
   return FileStamp{status.st_dev, status.st_ino, status.st_size, nanoseconds(status.st_mtim),
                    nanoseconds(status.st_ctim)};
 }
 
+bool FileStamp::still_fits(const std::string& path) const {
+  const std::optional<FileStamp> now = of(path);
+  return now ? *now == *this : on_network;
+}
+
 bool FileStamp::settle() const {
+  if (on_network) return unchanged_since(file_clock_ns());
   if (end_of_tick(changed_ns) - file_clock_ns() > kLongestWait) return false;
   while (!unchanged_since(file_clock_ns())) std::this_thread::sleep_for(std::chrono::microseconds(200));
   return true;
 }
 
-bool FileStamp::unchanged_since(std::int64_t time_ns) const { return end_of_tick(changed_ns) < time_ns; }
+bool FileStamp::unchanged_since(std::int64_t time_ns) const {
+  return changed_ns != 0 && end_of_tick(changed_ns) < time_ns;
+}
+
+long long FileStamp::modified_second() const { return modified_ns / kSecond; }
 
 std::string FileStamp::text() const {
   return std::to_string(device) + ':' + std::to_string(inode) + ':' + std::to_string(size) + ':' +

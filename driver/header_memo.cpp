@@ -6,6 +6,8 @@
 #include <map>
 #include <mutex>
 
+#include "rcache/fork_gate.h"
+
 namespace rcache {
 namespace {
 
@@ -46,7 +48,7 @@ HeaderMemo::Notes* HeaderMemo::notes() {
   if (!enabled_ || notes_) return enabled_ ? notes_.get() : nullptr;
   enabled_ = false;
   const DatasetName& name = file_.name();
-  if (!name.stamp || !name.prefix.empty() || !file_.predates_open(*name.stamp) ||
+  if (!name.stamp || !name.on_disk() || !name.prefix.empty() || !file_.predates_open(*name.stamp) ||
       CPLGetConfigOption("GDAL_PAM_PROXY_DIR", nullptr) != nullptr) {
     return nullptr;
   }
@@ -67,6 +69,7 @@ HeaderMemo::Notes* HeaderMemo::notes() {
 }
 
 const OGRSpatialReference* HeaderMemo::crs() {
+  const ForkGate::Pass pass;
   Notes* const memo = notes();
   if (memo == nullptr) return file_.dataset().GetSpatialRef();
   if (!crs_ && memo->has_crs) {
@@ -87,6 +90,7 @@ const OGRSpatialReference* HeaderMemo::crs() {
 }
 
 int HeaderMemo::mask_flags(GDALRasterBand& band) {
+  const ForkGate::Pass pass;
   Notes* const memo = notes();
   if (memo == nullptr) return band.GetMaskFlags();
   {

@@ -3,6 +3,7 @@
 #include <memory_resource>
 #include <new>
 
+#include "rcache/fork_gate.h"
 #include "report.h"
 #include "sources/formats.h"
 
@@ -45,6 +46,7 @@ bool LayerReader::bind() {
   const Settings settings = Settings::read();
   settings.apply();
   try {
+    const ForkGate::Pass pass;
     route_ = std::make_unique<Route>(find_route(layers_, settings));
     if (route_->product) {
       reader_ = std::make_unique<VariableReader>(route_->product, *route_->provider, route_->variable);
@@ -77,6 +79,9 @@ bool LayerReader::caches() {
 
 void LayerReader::reset() {
   reader_.reset();
+  if (!route_) return;
+  // Not before: the loads that the reader waits for may be waiting at the gate.
+  const ForkGate::Pass pass;
   uncached_grid_.reset();
   route_.reset();
 }

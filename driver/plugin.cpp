@@ -21,20 +21,22 @@ constexpr std::string_view kPrefix = "RCACHE:";
 
 bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
 
-// GDAL opens these on its own behalf, or reads them from memory or the network.
+// GDAL opens these on its own behalf, or reads them from where no change would show.
 bool is_left_alone(std::string_view name) {
   constexpr std::array kSidecars = {".ovr", ".msk", ".aux", ".rrd", ".tmp"};
-  const auto contains = [&](const char* text) { return name.find(text) != std::string_view::npos; };
+  const std::size_t inner = std::min(name.find(":/vsi"), name.find("\"/vsi"));
+  const std::string_view path = name.starts_with("/vsi") || inner > name.size() ? name : name.substr(inner + 1);
   const auto ends_in = [&](const char* ending) { return name.size() > 4 && EQUAL(&name[name.size() - 4], ending); };
   const bool is_url = name.find("://") < name.find_first_of("\"/.") + 1;
-  return name.starts_with("/vsi") || contains(":/vsi") || contains("\"/vsi") || is_url ||
-         name.starts_with("JPEG_SUBFILE:") || std::ranges::any_of(kSidecars, ends_in);
+  return place_of(path) == Place::kElsewhere || is_url || name.starts_with("JPEG_SUBFILE:") ||
+         std::ranges::any_of(kSidecars, ends_in);
 }
 
 // What GDAL has read of a pipe would be missing when it is opened again.
 bool can_be_opened_again(const GDALOpenInfo& info) {
   std::error_code error;
-  return info.fpL == nullptr || std::filesystem::is_regular_file(info.pszFilename, error);
+  return info.fpL == nullptr || place_of(info.pszFilename) != Place::kDisk ||
+         std::filesystem::is_regular_file(info.pszFilename, error);
 }
 
 // The wrapper cannot tell which options were marked as optional with "@", so it could not warn as GDAL does.

@@ -28,7 +28,7 @@ struct Row {
     for (const auto& watched : counts) {
       const VariableCounts part = CacheManager::instance().snapshot(*watched);
       sum = {sum.loads + part.loads, sum.repeat_loads + part.repeat_loads, sum.hits + part.hits,
-             sum.load_seconds + part.load_seconds};
+             sum.store_hits + part.store_hits, sum.load_seconds + part.load_seconds};
     }
     return sum;
   }
@@ -68,6 +68,7 @@ std::string as_json(const Report& from) {
     item.Add("loads", static_cast<GInt64>(counts.loads));
     item.Add("repeat_loads", static_cast<GInt64>(counts.repeat_loads));
     item.Add("hits", static_cast<GInt64>(counts.hits));
+    item.Add("store_hits", static_cast<GInt64>(counts.store_hits));
     item.Add("decoding_seconds", counts.load_seconds);
     files.Add(item);
   }
@@ -83,7 +84,8 @@ std::string as_text(const Report& from) {
     const LoadCounts counts = row.total();
     text << "RCACHE: " << name.first << " " << name.second << ": " << row.shape << " in chunks of " << row.chunk_shape
          << ", " << row.method << " (" << row.reason << "): " << counts.loads << " loads, " << counts.repeat_loads
-         << " repeats, " << counts.hits << " hits, " << std::fixed << counts.load_seconds << " s decoding\n";
+         << " repeats, " << counts.hits << " hits, " << counts.store_hits << " store hits, " << std::fixed
+         << counts.load_seconds << " s decoding\n";
   }
   return text.str();
 }

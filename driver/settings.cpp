@@ -11,6 +11,7 @@
 #include <array>
 #include <atomic>
 #include <charconv>
+#include <filesystem>
 #include <map>
 #include <stdexcept>
 
@@ -31,11 +32,14 @@ CPLString option(const char* name) { return CPLString(CPLGetConfigOption(name, "
   throw std::invalid_argument(std::string(name) + "='" + option(name) + "' is not valid. Use " + accepted + ".");
 }
 
-std::optional<std::int64_t> size_option(const char* name) {
+// `whole` gives what a percentage is of.
+std::optional<std::int64_t> size_option(const char* name, const char* of_what = "memory",
+                                        const std::function<std::int64_t()>& whole = CPLGetUsablePhysicalRAM) {
   const std::string text = option(name);
   if (text.empty()) return std::nullopt;
-  const auto size = parse_byte_size(text, text.back() == '%' ? CPLGetUsablePhysicalRAM() : 0);
-  if (!size) reject(name, "a size such as 512MB, 1.5G or 64 KiB, or a share of the memory such as 10%");
+  const auto size = parse_byte_size(text, text.back() == '%' ? whole() : 0);
+  if (!size)
+    reject(name, std::string("a size such as 512MB, 1.5G or 64 KiB, or a share of the ") + of_what + " such as 10%");
   return size;
 }
 
@@ -69,11 +73,39 @@ int threads_option() {
   return std::min(thread_count(shared).value_or(1), kMostThreads);
 }
 
-bool switch_option(const char* name) {
-  const std::string text = option(name).toupper();
-  if (text.empty() || text == "YES" || text == "ON" || text == "TRUE" || text == "1") return true;
+std::optional<bool> as_switch(CPLString text) {
+  text.toupper();
+  if (text == "YES" || text == "ON" || text == "TRUE" || text == "1") return true;
   if (text == "NO" || text == "OFF" || text == "FALSE" || text == "0") return false;
-  reject(name, "YES or NO");
+  return std::nullopt;
+}
+
+bool switch_option(const char* name) {
+  const CPLString text = option(name);
+  const std::optional<bool> on = text.empty() ? true : as_switch(text);
+  if (!on) reject(name, "YES or NO");
+  return *on;
+}
+
+std::string store_option() {
+  CPLString text = option("RCACHE_STORE");
+  if (text.empty() || as_switch(text) == false) return {};
+  if (as_switch(text) || text.starts_with("/vsi") || text.find("://") != std::string::npos) {
+    reject("RCACHE_STORE", "the path of a local folder, such as ~/.cache/rcache or /dev/shm/rcache");
+  }
+  // No shell expands what stands in a program or in GDAL's configuration file.
+  if (const char* const home = std::getenv("HOME"); home != nullptr && (text + '/').starts_with("~/")) {
+    text.replace(0, 1, home);
+  }
+  return (std::filesystem::absolute(text.c_str()) / "x").parent_path();
+}
+
+// Of the disk on which the folder is, or will be.
+std::int64_t disk_size(std::filesystem::path folder) {
+  std::error_code error;
+  while (folder.has_relative_path() && !std::filesystem::exists(folder, error)) folder = folder.parent_path();
+  const std::uintmax_t size = std::filesystem::space(folder, error).capacity;
+  return error ? 0 : static_cast<std::int64_t>(size);
 }
 
 std::string drivers_option() {
@@ -117,13 +149,17 @@ bool concerns_decoding(std::string_view name) {
 }  // namespace
 
 Settings Settings::read() {
-  return {size_option("RCACHE_MEMORY_LIMIT"),
-          size_option("RCACHE_DISPOSE_THRESHOLD").value_or(CacheManager::kDefaultDisposeThreshold),
-          threads_option(),
-          switch_option("RCACHE_DIRECT_DECODE"),
-          drivers_option(),
-          report_option(),
-          option("RCACHE_TRACE")};
+  const std::string store = store_option();
+  return {
+      size_option("RCACHE_MEMORY_LIMIT"),
+      size_option("RCACHE_DISPOSE_THRESHOLD").value_or(CacheManager::kDefaultDisposeThreshold),
+      threads_option(),
+      switch_option("RCACHE_DIRECT_DECODE"),
+      drivers_option(),
+      report_option(),
+      option("RCACHE_TRACE"),
+      store,
+      size_option("RCACHE_STORE_LIMIT", "disk", [&] { return disk_size(store); }).value_or(ChunkStore::kDefaultLimit)};
 }
 
 bool Settings::allows(std::string_view driver) const {
@@ -139,6 +175,14 @@ void Settings::apply() const {
     manager.set_dispose_threshold(dispose_threshold);
   if (applied_limit.exchange(limit) != limit) manager.set_memory_limit(limit);
   manager.pool().set_threads(threads);
+
+  const std::shared_ptr<ChunkStore> current = manager.store();
+  if (const std::string warning = current ? current->take_warning() : ""; !warning.empty()) {
+    CPLError(CE_Warning, CPLE_FileIO, "RCACHE: %s.", warning.c_str());
+  }
+  if (current ? current->folder() != store || current->limit() != store_limit : !store.empty()) {
+    manager.set_store(store.empty() ? nullptr : std::make_shared<ChunkStore>(store, store_limit));
+  }
 }
 
 std::string decoding_options() {

@@ -18,13 +18,15 @@ struct Settings {
   std::string drivers;  // as ",GTIFF,PNG,"; empty for all
   std::string report;
   std::string trace;
+  std::string store;  // absolute; empty for none
+  std::int64_t store_limit = 0;
 
   // Throws std::invalid_argument, naming the option and the forms that it accepts.
   static Settings read();
 
   bool allows(std::string_view driver) const;
   // Passes on to the process's cache what has changed since the last call, so that a value set through the C API
-  // stands until then.
+  // stands until then. Raises the warning that the store may have.
   void apply() const;
 };
 

@@ -1,10 +1,13 @@
 #include "source_file.h"
 
+#include <dlfcn.h>
+
 #include <chrono>
 #include <filesystem>
 #include <utility>
 
 #include "gdal_versions.h"
+#include "virtual_version.h"
 
 namespace rcache {
 namespace {
@@ -12,9 +15,22 @@ namespace {
 thread_local int opens_on_this_thread = 0;
 
 std::string resolved(const std::string& path) {
+  if (place_of(path) != Place::kDisk) return without_credentials(path);
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
   return error ? path : real.string();
+}
+
+// The code that decodes. Two installations of one GDAL version may have other codecs.
+const std::string& decoders() {
+  static const std::string text = [] {
+    Dl_info library{};
+    dladdr(reinterpret_cast<void*>(&GDALVersionInfo), &library);
+    return ChunkStore::Key::of(RCACHE_VERSION " " + std::string(GDALVersionInfo("--version")) +
+                               resolved(library.dli_fname == nullptr ? "" : library.dli_fname))
+        .text();
+  }();
+  return text;
 }
 
 }  // namespace
@@ -45,6 +61,8 @@ GDALDatasetUniquePtr SourceFile::open(const char* const* siblings) {
   GDALDatasetUniquePtr dataset = request_.open(siblings);
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   dataset_ = dataset.get();
+  // Only now has GDAL heard from the server.
+  if (!name_.on_disk() && (!name_.stamp || name_.stamp->on_network)) name_.stamp = FileStamp::of(name_.path);
   if (dataset && dataset->GetDriver() != nullptr) driver_ = dataset->GetDriver()->GetDescription();
   return dataset;
 }
@@ -61,23 +79,31 @@ GDALDatasetUniquePtr SourceFile::open_spare() const {
 }
 
 void SourceFile::require_unchanged() const {
-  if (name_.stamp && FileStamp::of(name_.path) != name_.stamp) {
+  if (name_.stamp && !name_.stamp->still_fits(name_.path)) {
     throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::For::kGood);
   }
 }
 
 std::shared_ptr<ProductCache> SourceFile::shared_product() {
+  if (!name_.on_disk()) {
+    if (!name_.stamp) return nullptr;
+    if (!virtual_version_) {
+      virtual_version_ = version_of_virtual(name_.path, *name_.stamp, CacheManager::instance().store() != nullptr);
+    }
+    require_unchanged();
+    return *virtual_version_ ? shared_product(name_.path, name_.path + '\0' + **virtual_version_) : nullptr;
+  }
   const bool settled = name_.stamp && name_.stamp->settle();
   require_unchanged();
   return settled ? shared_product(name_.path, name_.stamp->text()) : nullptr;
 }
 
 std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version) const {
-  std::string identity = version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
+  std::string identity = decoders() + version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
   CPLStringList options(request_.options);
   options.Sort();
   for (int i = 0; i < options.size(); ++i) identity.append(1, '\0').append(options[i]);
-  return CacheManager::instance().register_product(resolved(path), identity);
+  return CacheManager::instance().register_product(resolved(path), identity, Scope::kMachine);
 }
 
 std::shared_ptr<ProductCache> SourceFile::private_product() {

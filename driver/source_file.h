@@ -92,6 +92,7 @@ class SourceFile {
   double seconds_to_open_ = 0;
   std::shared_ptr<ProductCache> private_product_;
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
+  std::optional<std::optional<std::string>> virtual_version_;  // found once
   bool advised_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "rcache/fork_gate.h"
 #include "rcache/product_cache.h"
 
 namespace rcache {
@@ -56,7 +57,7 @@ CacheManager::Reservation::~Reservation() {
 
 CacheManager& CacheManager::instance() {
   static auto* const manager = [] {
-    // Fork handlers run in reverse: the buffers' lock must be taken after the workers have stopped.
+    // Fork handlers run in reverse: the buffers' lock must be taken after the gate has closed.
     Buffer::release_spares();
     pthread_atfork([] { instance().before_fork(); }, [] { instance().after_fork(false); },
                    [] { instance().after_fork(true); });
@@ -93,6 +94,16 @@ void CacheManager::set_dispose_threshold(std::int64_t bytes) {
   make_room(EvictionPolicy::Miss::kFirst);
 }
 
+void CacheManager::set_store(std::shared_ptr<ChunkStore> store) {
+  const Lock lock(*this);
+  store_.swap(store);
+}
+
+std::shared_ptr<ChunkStore> CacheManager::store() {
+  const Lock lock(*this);
+  return store_;
+}
+
 CacheStatistics CacheManager::statistics() {
   const Lock lock(*this);
   totals_.bytes_charged = charged();
@@ -113,11 +124,12 @@ VariableCounts CacheManager::snapshot(const VariableCounts& live) {
   return live;
 }
 
-std::shared_ptr<ProductCache> CacheManager::register_product(const std::string& path, const std::string& version) {
+std::shared_ptr<ProductCache> CacheManager::register_product(const std::string& path, const std::string& version,
+                                                             Scope scope) {
   std::string key = path + '\0' + version;
   const Lock lock(*this);
   if (const auto known = products_.find(key); known != products_.end()) return known->second;
-  auto product = std::make_shared<ProductCache>(*this, path, key);
+  auto product = std::make_shared<ProductCache>(*this, path, key, scope);
   products_.emplace(std::move(key), product);
   recharge(*product);
   forget_empty_products(totals_.memory_limit / kEmptyProductDivisor);
@@ -291,6 +303,7 @@ void CacheManager::forget_empty_products(std::int64_t allowance) {
 }
 
 void CacheManager::before_fork() {
+  ForkGate::close();
   pool_.before_fork();
   mutex_.lock();
 }
@@ -303,6 +316,7 @@ void CacheManager::after_fork(bool in_child) {
   }
   mutex_.unlock();
   pool_.after_fork(in_child);
+  ForkGate::open(in_child);
 }
 
 }  // namespace rcache

@@ -13,8 +13,8 @@ constexpr std::int64_t kVariableOverhead = 1024;
 
 }  // namespace
 
-ProductCache::ProductCache(CacheManager& manager, std::string path, std::string key)
-    : manager_(manager), path_(std::move(path)), key_(std::move(key)) {}
+ProductCache::ProductCache(CacheManager& manager, std::string path, std::string key, Scope scope)
+    : manager_(manager), path_(std::move(path)), key_(std::move(key)), scope_(scope) {}
 
 VariableCache& ProductCache::variable(CacheDataProvider& provider, const std::string& name) {
   {

@@ -5,7 +5,9 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "rcache/fork_gate.h"
 #include "rcache/product_cache.h"
+#include "stored_provider.h"
 
 namespace rcache {
 namespace {
@@ -23,13 +25,16 @@ thread_local int loads_on_this_thread = 0;
 class VariableCache::Load {
  public:
   // Needs the manager's lock.
-  Load(VariableCache& variable, const Want& want, const Box& keep, std::int64_t working_bytes)
+  Load(VariableCache& variable, CacheDataProvider& provider, const Want& want, const Box& keep,
+       std::int64_t working_bytes)
       : variable_(variable),
         manager_(variable.manager_),
+        provider_(provider),
+        store_(variable.store_for(provider, want, keep)),
         want_(want),
         keep_(keep),
         bytes_(keep.elements() * variable.grid_.element_size()),
-        working_bytes_(working_bytes) {
+        working_bytes_(working_bytes + (store_ && keep != want.whole ? variable.grid_.chunk_bytes() : 0)) {
     const auto other_part = variable.entries_.find(want.index);
     if (other_part != variable.entries_.end()) manager_.drop(other_part->second);
     miss_ = manager_.policy_.classify(variable.history_key(want.index));
@@ -43,9 +48,10 @@ class VariableCache::Load {
   }
 
   // Needs no lock. Ends the load whatever happens.
-  ChunkRef run(CacheDataProvider& provider, std::string_view accessor) {
+  ChunkRef run(std::string_view accessor) {
     const auto start = std::chrono::steady_clock::now();
     std::shared_ptr<Chunk> chunk;
+    bool stored = false;
     ++loads_on_this_thread;
     try {
       chunk = std::make_shared<Chunk>(Chunk{keep_, Buffer(bytes_)});
@@ -55,7 +61,7 @@ class VariableCache::Load {
           if (const auto target = unused.lock()) target->elements.populate();
         });
       }
-      provider.read_part(variable_.grid_, variable_.grid_.region_of(want_.index), keep_, chunk->elements.span());
+      stored = fill(chunk->elements.span());
     } catch (...) {
       const CacheManager::Lock lock(manager_);
       end();
@@ -66,7 +72,8 @@ class VariableCache::Load {
     const CacheManager::Lock lock(manager_);
     end();
     for (LoadCounts* const counts : std::array<LoadCounts*, 2>{&manager_.totals_, variable_.counts_.get()}) {
-      ++counts->loads;
+      ++(stored ? counts->store_hits : counts->loads);
+      if (stored) continue;
       counts->repeat_loads += repeat_ ? 1 : 0;
       counts->load_seconds += elapsed.count();
     }
@@ -77,6 +84,15 @@ class VariableCache::Load {
   }
 
  private:
+  // Tells whether the elements came from the store.
+  bool fill(std::span<std::byte> target) {
+    std::optional<StoredProvider> through_store;
+    if (store_) through_store.emplace(provider_, *store_, variable_.store_key(want_));
+    const ChunkGrid& grid = variable_.grid_;
+    (through_store ? *through_store : provider_).read_part(grid, grid.region_of(want_.index), keep_, target);
+    return through_store && through_store->found();
+  }
+
   void end() {
     --loads_on_this_thread;
     manager_.loading_.erase({&variable_, want_.index});
@@ -87,6 +103,8 @@ class VariableCache::Load {
 
   VariableCache& variable_;
   CacheManager& manager_;
+  CacheDataProvider& provider_;
+  std::shared_ptr<ChunkStore> store_;
   Want want_;
   Box keep_;
   std::int64_t bytes_;
@@ -103,6 +121,7 @@ VariableCache::VariableCache(ProductCache& product, VariableDescriptor descripto
 
 ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, const Box& keep,
                                std::string_view accessor) {
+  const ForkGate::Pass pass;
   const std::int64_t working_bytes = provider.working_bytes(grid_);
   const std::int64_t bytes = keep.elements() * grid_.element_size() + working_bytes;
   std::optional<Load> load;
@@ -113,12 +132,13 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
       if (!is_loading(want.index) && (loads_on_this_thread > 0 || manager_.may_start_load(bytes))) break;
       lock.wait_for_a_load();
     }
-    load.emplace(*this, want, keep, working_bytes);
+    load.emplace(*this, provider, want, keep, working_bytes);
   }
-  return load->run(provider, accessor);
+  return load->run(accessor);
 }
 
 void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
+  const ForkGate::Pass pass;
   const Want want = want_whole(index, provider.chunk_version(grid_, index));
   const std::int64_t working_bytes = provider.working_bytes(grid_);
   std::optional<Load> load;
@@ -128,9 +148,9 @@ void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, 
         !manager_.may_start_load(grid_.chunk_bytes() + working_bytes)) {
       return;
     }
-    load.emplace(*this, want, want.needed, working_bytes);
+    load.emplace(*this, provider, want, want.needed, working_bytes);
   }
-  load->run(provider, accessor);
+  load->run(accessor);
 }
 
 std::int64_t VariableCache::room(const CacheDataProvider& provider) const {
@@ -186,6 +206,29 @@ void VariableCache::drop_deeper_than(std::int64_t layers) {
 VariableCache::Want VariableCache::want_whole(std::int64_t index, std::uint64_t version) const {
   const Box whole = grid_.region_of(index).whole();
   return {index, version, whole, whole};
+}
+
+std::shared_ptr<ChunkStore> VariableCache::store_for(const CacheDataProvider& provider, const Want& want,
+                                                     const Box& keep) const {
+  const bool worth_it = grid_.chunk_bytes() >= ChunkStore::kSmallestChunk || provider.remote();
+  const bool fits = keep == want.whole || grid_.chunk_bytes() <= manager_.most_bytes_in_flight();
+  const bool identified = product_.scope() == Scope::kMachine && (want.version & CacheDataProvider::kLocalVersion) == 0;
+  return worth_it && fits && identified ? manager_.store_ : nullptr;
+}
+
+ChunkStore::Key VariableCache::store_key(const Want& want) const {
+  const VariableDescriptor& descriptor = grid_.descriptor();
+  Extents numbers = {std::ssize(product_.key()),
+                     std::ssize(descriptor.shape),
+                     static_cast<int>(descriptor.type),
+                     descriptor.row_shift,
+                     want.index,
+                     static_cast<std::int64_t>(want.version)};
+  for (const Extents& more : {descriptor.shape, descriptor.chunk_shape})
+    std::ranges::copy(more, back_inserter(numbers));
+  std::string identity;
+  for (const std::int64_t number : numbers) identity += std::to_string(number) + ' ';
+  return ChunkStore::Key::of(identity + product_.key() + descriptor.name);
 }
 
 void VariableCache::report_hits(RecentChunks& recent) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "keep_rule.h"
+#include "rcache/fork_gate.h"
 #include "rcache/variable_cache.h"
 #include "read_plan.h"
 
@@ -56,7 +57,10 @@ class VariableCache::Read {
     if (recent == nullptr || !find_among(*recent)) look_up(recent);
     // Hits go first, and are let go one by one: loading may evict them.
     copy_hits();
-    if (!misses_.empty()) load_and_copy_misses();
+    if (!misses_.empty()) {
+      const Announcement announcement(*this);
+      load_and_copy_misses();
+    }
     if (options_.progress) options_.progress(1);
     return std::ssize(misses_);
   }
@@ -67,6 +71,36 @@ class VariableCache::Read {
     Want want;
     ChunkRef chunk;
   };
+
+  // Has a remote provider expect, while it lives, the misses that neither the store nor another thread will supply.
+  class Announcement {
+   public:
+    explicit Announcement(Read& read) : read_(read) {
+      if (!read.provider_.remote()) return;
+      const ForkGate::Pass pass;
+      std::vector<std::int64_t> chunks;
+      for (const Item* const item : read.misses_) {
+        if (!read.comes_from_elsewhere(item->want)) chunks.push_back(item->want.index);
+      }
+      read.provider_.expect(read.grid_, chunks);
+    }
+    Announcement(const Announcement&) = delete;
+    Announcement& operator=(const Announcement&) = delete;
+    ~Announcement() { read_.provider_.expect(read_.grid_, {}); }
+
+   private:
+    Read& read_;
+  };
+
+  bool comes_from_elsewhere(const Want& want) const {
+    std::shared_ptr<ChunkStore> store;
+    {
+      const CacheManager::Lock lock(manager_);
+      if (variable_.is_loading(want.index)) return true;
+      store = variable_.store_for(provider_, want, want.needed);
+    }
+    return store && store->has(variable_.store_key(want));
+  }
 
   bool find_among(RecentChunks& recent) {
     if (sweep_.along != Sweep::Along::kNothing || !recent.usable(manager_.changes_, options_.accessor)) return false;
@@ -159,7 +193,7 @@ class VariableCache::Read {
     };
     manager_.pool().for_each(
         std::ssize(misses_), [&] { return stream ? 1 : provider_.concurrency(); }, load_and_copy,
-        progress_from(count - std::ssize(misses_), count, options_));
+        progress_from(count - std::ssize(misses_), count, options_), provider_.waiting_threads());
     if (restarted && static_cast<double>(grid_.chunk_count()) < chunks_that_fit / 2) finish_stream();
   }
 
@@ -211,6 +245,7 @@ void read_uncached(WorkerPool& pool, CacheDataProvider& provider, const ChunkGri
                    const Target& target, const ReadOptions& options) {
   const ReadPlan plan(grid, selection, target, std::pmr::new_delete_resource());
   const auto load_and_copy = [&](std::int64_t number) {
+    const ForkGate::Pass pass;
     const ReadPlan::Piece piece = plan[number];
     const Chunk part{piece.needed(), Buffer::scratch(piece.needed().elements() * grid.element_size())};
     provider.read_part(grid, grid.region_of(plan.index_of(piece)), part.box, part.elements.span());

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "rcache/fork_gate.h"
+
 namespace rcache {
 namespace {
 
@@ -64,6 +66,7 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
   }
 
   void load_one() {
+    const ForkGate::Pass pass;
     std::unique_lock lock(mutex_);
     std::deque<std::int64_t>& chunks = guessed_.empty() ? advised_ : guessed_;
     if (chunks.empty()) {
@@ -124,9 +127,13 @@ std::int64_t VariableReader::read(const Selection& selection, const Target& targ
   return missing;
 }
 
+int VariableReader::threads_ahead() const {
+  return provider_.remote() ? 0 : std::min(product_->manager().pool().threads(), provider_.concurrency());
+}
+
 void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::string_view accessor) {
   const ChunkGrid& grid = variable_.grid();
-  const int threads = std::min(product_->manager().pool().threads(), provider_.concurrency());
+  const int threads = threads_ahead();
   const bool by_layers = sweep.along == Sweep::Along::kLayers;
   if (threads < 2 || grid.chunk_bytes() < kSmallestChunkAhead || !(by_layers || sweep.moved)) return;
   const Range rows = grid.rows().chunks_of(window.rows);
@@ -169,7 +176,7 @@ void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::stri
 
 void VariableReader::advise(std::span<const std::int64_t> layers, const Range& rows, const Range& columns,
                             std::string_view accessor) {
-  if (std::min(product_->manager().pool().threads(), provider_.concurrency()) < 2 || layers.empty()) return;
+  if (threads_ahead() < 2 || layers.empty()) return;
   const ChunkGrid& grid = variable_.grid();
   const std::vector<std::int64_t> slabs = slabs_of(grid, layers);
   const Box wanted{{0, std::ssize(slabs)}, grid.rows().chunks_of(rows), grid.columns().chunks_of(columns)};

@@ -69,14 +69,15 @@ std::thread start_without_signals(const std::function<void()>& body) {
 
 void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
                           const std::function<void(std::int64_t)>& work,
-                          const std::function<void(std::int64_t)>& progress) {
+                          const std::function<void(std::int64_t)>& progress, int extra) {
+  const int most = threads() > 1 ? threads() + extra : 1;
   const auto batch = std::make_shared<Batch>(count, work);
   try {
     std::int64_t working = 1;
     for (std::int64_t item = batch->take(); item < count; item = batch->take()) {
-      for (const auto wanted = std::min<std::int64_t>({threads(), width(), count - item}); working < wanted;
-           ++working) {
-        post(requests_, [batch] { batch->help(); });
+      for (const auto wanted = std::min<std::int64_t>({most, width(), count - item}); working < wanted; ++working) {
+        post(
+            requests_, [batch] { batch->help(); }, most);
       }
       work(item);
       progress(item + 1);
@@ -88,11 +89,12 @@ void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
   for (const std::int64_t item : batch->close()) work(item);
 }
 
-void WorkerPool::post(std::deque<Task>& queue, Task task) {
+void WorkerPool::post(std::deque<Task>& queue, Task task, int most_workers) {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) return;
-    const auto wanted = std::min<std::int64_t>(threads(), busy_ + std::ssize(requests_) + std::ssize(background_) + 1);
+    const auto wanted =
+        std::min<std::int64_t>(most_workers, busy_ + std::ssize(requests_) + std::ssize(background_) + 1);
     try {
       if (std::ssize(workers_) < wanted) workers_.push_back(start_without_signals([this] { serve(); }));
     } catch (const std::system_error&) {
@@ -106,7 +108,7 @@ void WorkerPool::post(std::deque<Task>& queue, Task task) {
 void WorkerPool::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [this] { return stopping_ || (!paused_ && !(requests_.empty() && background_.empty())); });
+    changed_.wait(lock, [this] { return stopping_ || !requests_.empty() || !background_.empty(); });
     if (stopping_) return;
     std::deque<Task>& queue = requests_.empty() ? background_ : requests_;
     Task task = std::move(queue.front());
@@ -116,7 +118,7 @@ void WorkerPool::serve() {
     task();
     task = nullptr;
     lock.lock();
-    if (--busy_ == 0 && paused_) changed_.notify_all();
+    --busy_;
   }
 }
 
@@ -134,25 +136,18 @@ void WorkerPool::stop() {
   stopping_ = false;
 }
 
-void WorkerPool::before_fork() {
-  std::unique_lock lock(mutex_);
-  paused_ = true;
-  changed_.wait(lock, [this] { return busy_ == 0; });
-  lock.release();
-}
-
 void WorkerPool::after_fork(bool in_child) {
-  paused_ = false;
   if (in_child) {
     // These stand for threads that the child does not have, so they can be neither joined nor destroyed.
     for (std::thread& worker : workers_) std::construct_at(&worker);
     std::construct_at(&changed_);
     workers_.clear();
+    busy_ = 0;
+    stopping_ = false;
     requests_.clear();
     background_.clear();
   }
   mutex_.unlock();
-  changed_.notify_all();
 }
 
 }  // namespace rcache

@@ -4,23 +4,11 @@
 #include <limits>
 #include <optional>
 
+#include "sources/borrowed_options.h"
 #include "sources/quiet_errors.h"
 
 namespace rcache {
 namespace {
-
-class BorrowedOptions {
- public:
-  explicit BorrowedOptions(const CPLStringList& options) : own_(CPLGetThreadLocalConfigOptions()) {
-    CPLSetThreadLocalConfigOptions(options.List());
-  }
-  BorrowedOptions(const BorrowedOptions&) = delete;
-  BorrowedOptions& operator=(const BorrowedOptions&) = delete;
-  ~BorrowedOptions() { CPLSetThreadLocalConfigOptions(own_.List()); }
-
- private:
-  const CPLStringList own_;
-};
 
 int handles_that_fit(std::int64_t bytes_each) {
   constexpr std::int64_t kBudgetDivisor = 16;

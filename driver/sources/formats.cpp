@@ -82,7 +82,8 @@ Route route_hdf4(const SourceLayers& layers, const Settings& /*settings*/) {
 // The pixels of a large image lie in a spill file.
 Route route_hfa(const SourceLayers& layers, const Settings& /*settings*/) {
   const auto compressed = [](GDALRasterBand* band) { return band->GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE"); };
-  if (std::ranges::none_of(layers.bands, compressed) && !compressed(layers.file->dataset().GetRasterBand(1))) {
+  if (!layers.remote() && std::ranges::none_of(layers.bands, compressed) &&
+      !compressed(layers.file->dataset().GetRasterBand(1))) {
     return Route::through_source(kUncompressed);
   }
   return shifting(

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "gdal_versions.h"
+#include "sources/window_provider.h"
 
 namespace rcache {
 namespace {
@@ -80,6 +81,7 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
       if (!succeeded && access_ == Access::kStream) rewind();
       return succeeded;
     }
+    if (remote()) return false;
     bool succeeded = false;
     layers_.file->spare_handles().with([&](GDALDataset& spare) { succeeded = read_from(twin_in(spare)); });
     return succeeded;
@@ -128,7 +130,11 @@ std::optional<std::int64_t> GdalProvider::next_row() const {
 
 Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
                      GdalProvider::Access access, std::string reason, std::int64_t library_cache) {
-  route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access, library_cache);
+  if (layers.remote() && access == GdalProvider::Access::kParallel) {
+    route.provider = std::make_unique<WindowProvider>(layers, std::move(descriptor));
+  } else {
+    route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access, library_cache);
+  }
   route.reason = std::move(reason);
   return route;
 }

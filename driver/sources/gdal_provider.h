@@ -28,6 +28,7 @@ class GdalProvider : public DriverCaller {
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
   int concurrency() const override;
+  bool remote() const override { return layers_.remote(); }
   std::int64_t working_bytes(const ChunkGrid& grid) const override;
   std::optional<std::int64_t> next_row() const override;
 

@@ -39,10 +39,17 @@ struct Hdf5Session::Driver {
       current_session->intercepted_ = ChunkAddress{offset, size};
       return current_session->intercepted_reads_fail_ ? -1 : 0;
     }
+    if (const auto [remote, missing] = current_session->deferring_; remote != nullptr) {
+      const Range wanted = Range{static_cast<std::int64_t>(offset), static_cast<std::int64_t>(size)};
+      if (Range{0, current_session->file_.size()}.contains(wanted) && !remote->expects(wanted)) {
+        missing->push_back(wanted);
+        return -1;
+      }
+    }
     // The library reads headers speculatively, past the end of the file.
     const std::span target(static_cast<std::byte*>(data), size);
     std::ranges::fill(target.subspan(current_session->file_.read(offset, target)), std::byte{});
-    return 0;
+    return current_session->file_.failed() ? -1 : 0;
   }
 
   static H5FD_class_t description() {
@@ -74,7 +81,7 @@ struct Hdf5Session::Driver {
   }
 };
 
-Hdf5Session::Hdf5Session(LocalFile& file) : file_(file) {
+Hdf5Session::Hdf5Session(RawFile& file) : file_(file) {
   H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   current_session = this;

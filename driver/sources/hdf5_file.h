@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "sources/local_file.h"
+#include "sources/raw_file.h"
 
 namespace rcache {
 
@@ -38,13 +38,18 @@ struct ChunkAddress {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t skipped_filters = 0;
+
+  bool lies_within(std::int64_t file_size) const {
+    const auto end = static_cast<std::uint64_t>(file_size);
+    return size <= end && offset <= end - size;
+  }
 };
 
 // While it lives, libhdf5 prints no errors on this thread, and files from open() read from `file`. They hold no
 // descriptor or lock of their own, so they can be kept from one session to the next.
 class Hdf5Session {
  public:
-  explicit Hdf5Session(LocalFile& file);
+  explicit Hdf5Session(RawFile& file);
   Hdf5Session(const Hdf5Session&) = delete;
   Hdf5Session& operator=(const Hdf5Session&) = delete;
   ~Hdf5Session();
@@ -58,11 +63,13 @@ class Hdf5Session {
   std::optional<ChunkAddress> locate(hid_t dataset, const std::vector<hsize_t>& origin);
   // Gives the value of an absent chunk, in the machine's byte order. False if it is not simply absent.
   bool read_fill_value(hid_t dataset, const std::vector<hsize_t>& origin, std::span<std::byte> value);
+  // From now on, reading a part of the file that `remote` does not expect fails, and adds that part to `missing`.
+  void defer(const RemoteRanges& remote, std::vector<Range>& missing) { deferring_ = {&remote, &missing}; }
 
  private:
   struct Driver;
 
-  LocalFile& file_;
+  RawFile& file_;
   H5E_auto2_t printer_ = nullptr;
   void* printer_data_ = nullptr;
   bool may_open_ = false;
@@ -70,6 +77,7 @@ class Hdf5Session {
   bool intercepting_ = false;
   bool intercepted_reads_fail_ = false;
   std::optional<ChunkAddress> intercepted_;
+  std::pair<const RemoteRanges*, std::vector<Range>*> deferring_;
 };
 
 // Attributes of a dataset or group. Each gives nothing if the attribute is absent or of another kind.

@@ -9,6 +9,9 @@ namespace {
 // What libhdf5 needs for an open file, mostly for its cache of index nodes.
 constexpr std::int64_t kOpenFileBytes = std::int64_t{768} << 10;
 
+// Deeper than any chunk index.
+constexpr int kMostIndexLevels = 8;
+
 // A chunk is stored at its full size even at an edge. Gives the position there of a layer of the chunk as cut.
 std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Extents& full_shape) {
   std::int64_t position = 0;
@@ -36,13 +39,64 @@ std::int64_t Hdf5Provider::stored_elements() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
+std::vector<hsize_t> Hdf5Provider::origin_of(const ChunkGrid& grid, const ChunkRegion& chunk) const {
+  std::vector<hsize_t> origin(chunk.offsets.begin(), chunk.offsets.end());
+  if (variable_->upside_down) origin[origin.size() - 2] = static_cast<hsize_t>(grid.rows().size - chunk.rows().end());
+  return origin;
+}
+
+std::int64_t Hdf5Provider::number_of(const std::vector<hsize_t>& origin) const {
+  std::int64_t number = 0;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    const GridAxis grid{variable_->stored.shape[axis], variable_->stored.chunk_shape[axis]};
+    number = number * grid.chunks() + grid.chunk_of(static_cast<std::int64_t>(origin[axis]));
+  }
+  return number;
+}
+
+void Hdf5Provider::expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) {
+  if (!remote_) return;
+  std::vector<std::vector<hsize_t>> origins;
+  for (const std::int64_t index : chunks) origins.push_back(origin_of(grid, grid.region_of(index)));
+  if (origins.size() > 1) locate_together(origins);
+  std::vector<Range> extents;
+  for (const std::vector<hsize_t>& origin : origins) {
+    const ChunkAddress address = variable_->known_address(number_of(origin)).value_or(ChunkAddress{});
+    if (address.size == 0 || !address.lies_within(variable_->file.stamp.size)) continue;
+    extents.push_back({static_cast<std::int64_t>(address.offset), static_cast<std::int64_t>(address.size)});
+  }
+  remote_->expect(extents);
+}
+
+// Walks down the index for all chunks at once. Each round stops at the nodes that libhdf5 lacks, and the next has
+// them fetched together.
+void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
+  std::erase_if(origins,
+                [this](const auto& origin) { return variable_->known_address(number_of(origin)).has_value(); });
+  if (origins.empty()) return;
+  RawFile file(variable_->file, remote_.get());
+  const std::lock_guard lock(mutex_);
+  Hdf5Session session(file);
+  open_dataset(session);
+  std::vector<Range> nodes;
+  session.defer(*remote_, nodes);
+  for (int level = 0; level < kMostIndexLevels && !origins.empty(); ++level) {
+    remote_->expect(std::exchange(nodes, {}));
+    std::erase_if(origins, [&](const std::vector<hsize_t>& origin) {
+      const std::size_t lacking = nodes.size();
+      const std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
+      file.require_unchanged();
+      if (address && nodes.size() == lacking) variable_->remember(number_of(origin), *address);
+      return nodes.size() == lacking;
+    });
+  }
+}
+
 void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
   const Hdf5Variable& variable = *variable_;
-  std::vector<hsize_t> origin(chunk.offsets.begin(), chunk.offsets.end());
-  if (variable.upside_down) origin[origin.size() - 2] = static_cast<hsize_t>(grid.rows().size - chunk.rows().end());
   ChunkAddress address;
-  const std::optional<DecodedChunk> decoded = decode(origin, address);
+  const std::optional<DecodedChunk> decoded = decode(origin_of(grid, chunk), address);
 
   const std::int64_t size = grid.element_size();
   const std::int64_t layer_elements = part.rows.count * part.columns.count;
@@ -66,16 +120,15 @@ void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
 // Gives nothing for an absent chunk.
 std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& origin, ChunkAddress& address) {
   const Hdf5Variable& variable = *variable_;
-  LocalFile file(variable.file);
+  RawFile file(variable.file, remote_.get());
   try {
     address = address_of(file, origin);
-    const auto file_size = static_cast<std::uint64_t>(file.size());
     if (address.size == 0) return std::nullopt;
-    if (address.size > file_size || address.offset > file_size - address.size) {
+    if (!address.lies_within(file.size())) {
       throw DamagedChunk("it lies beyond the end of the file");
     }
     Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
-    if (file.read(address.offset, stored.span()) != address.size) throw DamagedChunk("it cannot be read");
+    file.read(address.offset, stored.span());
     file.require_unchanged();
     std::vector<Codec> codecs;
     for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
@@ -87,27 +140,27 @@ std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& ori
     file.require_unchanged();
     std::string place;
     for (const hsize_t offset : origin) place += (place.empty() ? "" : ", ") + std::to_string(offset);
-    throw DamagedChunk(variable.file.path + ", variable " + variable.path + ": the chunk at (" + place +
-                       ") is damaged: " + damage.what());
+    throw DamagedChunk(without_credentials(variable.file.path) + ", variable " + variable.path + ": the chunk at (" +
+                       place + ") is damaged: " + damage.what());
   }
 }
 
-ChunkAddress Hdf5Provider::address_of(LocalFile& file, const std::vector<hsize_t>& origin) {
-  std::int64_t number = 0;
-  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
-    const GridAxis grid{variable_->stored.shape[axis], variable_->stored.chunk_shape[axis]};
-    number = number * grid.chunks() + grid.chunk_of(static_cast<std::int64_t>(origin[axis]));
-  }
+// Needs the lock.
+void Hdf5Provider::open_dataset(Hdf5Session& session) {
+  if (dataset_.valid()) return;
+  library_memory_.emplace(CacheManager::instance(), kOpenFileBytes);
+  file_ = session.open();
+  dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
+  if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");
+}
+
+ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>& origin) {
+  const std::int64_t number = number_of(origin);
   if (const auto known = variable_->known_address(number)) return *known;
 
   const std::lock_guard lock(mutex_);
   Hdf5Session session(file);
-  if (!dataset_.valid()) {
-    library_memory_.emplace(CacheManager::instance(), kOpenFileBytes);
-    file_ = session.open();
-    dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
-    if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");
-  }
+  open_dataset(session);
   std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
   if (!address) {
     address.emplace();

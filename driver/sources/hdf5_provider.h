@@ -13,11 +13,14 @@ namespace rcache {
 // is not under its lock.
 class Hdf5Provider final : public SourceProvider {
  public:
-  explicit Hdf5Provider(std::shared_ptr<Hdf5Variable> variable) : variable_(std::move(variable)) {}
+  explicit Hdf5Provider(std::shared_ptr<Hdf5Variable> variable)
+      : variable_(std::move(variable)), remote_(variable_->file.remote_ranges()) {}
 
   VariableDescriptor describe(const std::string& name) override;
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
+  bool remote() const override { return remote_ != nullptr; }
+  void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) override;
   int concurrency() const override { return std::numeric_limits<int>::max(); }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override {
     return stored_elements() * size_of(variable_->stored.type) * 7 / 4;
@@ -25,11 +28,16 @@ class Hdf5Provider final : public SourceProvider {
 
  private:
   std::int64_t stored_elements() const;
+  std::vector<hsize_t> origin_of(const ChunkGrid& grid, const ChunkRegion& chunk) const;
+  std::int64_t number_of(const std::vector<hsize_t>& origin) const;
+  void open_dataset(Hdf5Session& session);
+  void locate_together(std::vector<std::vector<hsize_t>> origins);
   // For an absent chunk, the size is 0 and the offset's bytes hold the fill value.
-  ChunkAddress address_of(LocalFile& file, const std::vector<hsize_t>& origin);
+  ChunkAddress address_of(RawFile& file, const std::vector<hsize_t>& origin);
   std::optional<DecodedChunk> decode(const std::vector<hsize_t>& origin, ChunkAddress& address);
 
   const std::shared_ptr<Hdf5Variable> variable_;
+  const std::shared_ptr<RemoteRanges> remote_;
   std::mutex mutex_;  // guards all below
   std::optional<CacheManager::Reservation> library_memory_;
   Hdf5Id file_;

@@ -25,7 +25,7 @@ struct Library {
 constexpr Library kNetcdf = {16 << 20, 8 << 20};
 constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20};
 
-bool is_classic_netcdf(LocalFile& file) {
+bool is_classic_netcdf(RawFile& file) {
   std::array<char, 3> magic{};
   file.read(0, std::as_writable_bytes(std::span(magic)));
   return magic == std::array{'C', 'D', 'F'};
@@ -33,20 +33,25 @@ bool is_classic_netcdf(LocalFile& file) {
 
 bool has_equal_axes(const Extents& shape) { return std::set(shape.begin(), shape.end()).size() < shape.size(); }
 
-void inspect_netcdf(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
+void inspect_netcdf(const std::shared_ptr<Hdf5Variable>& variable, RawFile& file, const SourceLayers& layers) {
+  variable->unrepeatable = may_be_longitude(*layers.bands.front());
   std::optional<bool> upside_down;
   {
-    LocalFile file(variable->file);
-    if (is_classic_netcdf(file)) variable->storage = Storage::kUnfiltered;
-    if (variable->storage == Storage::kUnfiltered || !Hdf5Session::available()) return;
+    if (is_classic_netcdf(file)) {
+      variable->storage = Storage::kUnfiltered;
+      variable->obstacle = "it is not stored in chunks";
+      return;
+    }
+    if (!Hdf5Session::available()) return;
     Hdf5Session session(file);
     const Hdf5Id root = session.open();
     variable->path = find_netcdf_variable(root.get(), layers);
     const Hdf5Id dataset(H5Dopen2(root.get(), variable->path.c_str(), H5P_DEFAULT));
     if (!dataset.valid()) return;
     variable->inspect(dataset.get(), layers.in_blocks(1));
-    variable->unrepeatable = may_be_longitude(dataset.get(), variable->path);
-    if (variable->storage != Storage::kFiltered || variable->unrepeatable || !variable->obstacle.empty()) return;
+    if ((variable->storage != Storage::kFiltered && !layers.remote()) || variable->unrepeatable ||
+        !variable->obstacle.empty())
+      return;
     find_nodata_rule(dataset.get(), layers, *variable);
     if (!variable->obstacle.empty()) return;
     upside_down = orientation_from_coordinates(dataset.get(), layers);
@@ -70,11 +75,10 @@ std::string find_hdf5_dataset(hid_t file, const std::string& selector) {
   return path;
 }
 
-void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
+void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, RawFile& file, const SourceLayers& layers) {
   if (!Hdf5Session::available()) return;
   // For a file with one image, too, the driver describes the dataset by the image's own name.
   const std::string selector = DatasetName::parse(layers.file->dataset().GetDescription()).selector;
-  LocalFile file(variable->file);
   Hdf5Session session(file);
   const Hdf5Id root = session.open();
   variable->path = find_hdf5_dataset(root.get(), selector);
@@ -98,19 +102,20 @@ VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const Sou
   return variable.stored;
 }
 
-Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const SourceLayers&), const Library& library,
-                 const SourceLayers& layers, const Settings& settings) {
+Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, RawFile&, const SourceLayers&),
+                 const Library& library, const SourceLayers& layers, const Settings& settings) {
   Route route = Route::cached(layers);
   const DatasetName& name = layers.file->name();
   const auto variable = std::static_pointer_cast<Hdf5Variable>(route.product->notes(route.variable, [&] {
     auto found = std::make_shared<Hdf5Variable>();
     if (!route.shared || !name.stamp || !layers.path.stays_in_root()) return found;
     found->file = {name.path, *name.stamp};
-    inspect(found, layers);
-    layers.file->require_unchanged();
+    RawFile file(found->file);
+    inspect(found, file, layers);
+    file.require_unchanged();
     return found;
   }));
-  if (variable->storage == Storage::kUnfiltered) return Route::through_source(kUncompressed);
+  if (variable->storage == Storage::kUnfiltered && !layers.remote()) return Route::through_source(kUncompressed);
   if (variable->unrepeatable) return Route::through_source("the driver may shift these longitudes");
   if (variable->storage == Storage::kUnknown) {
     // Its data could lie in another file.
@@ -121,7 +126,7 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, const Sou
   }
 
   // The same for every name of the variable.
-  route.variable = variable->path;
+  if (!variable->path.empty()) route.variable = variable->path;
   if (!settings.direct_decode || !variable->obstacle.empty()) {
     return through_driver(std::move(route), layers,
                           chunks_through_driver(*variable, layers, library.largest_chunk_decoded_once),

@@ -4,6 +4,8 @@
 #include <functional>
 #include <numeric>
 
+#include "sources/route.h"
+
 namespace rcache {
 namespace {
 
@@ -39,12 +41,15 @@ std::int64_t Hdf5Variable::bytes() const { return 1024 + kBytesPerAddress * inde
 void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
   const Hdf5Id creation(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation.get());
-  if (layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL) {
+  if (layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) != 0) {
     obstacle = "its data lies in other files";
     return;
   }
   storage = layout == H5D_CHUNKED && H5Pget_nfilters(creation.get()) > 0 ? Storage::kFiltered : Storage::kUnfiltered;
-  if (storage == Storage::kUnfiltered) return;
+  if (layout != H5D_CHUNKED) {
+    obstacle = "it is not stored in chunks";
+    return;
+  }
 
   const std::vector<hsize_t> shape = shape_of(dataset);
   const std::size_t rank = shape.size();
@@ -59,6 +64,7 @@ void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
   stored = {{}, bands.type, {shape.begin(), shape.end()}, {chunk.begin(), chunk.end()}};
   obstacle = inspect_filters(creation.get());
   if (obstacle.empty()) obstacle = inspect_type(dataset);
+  if (place_of(file.path) == Place::kArchive) obstacle = kInAnArchive;
 }
 
 std::string Hdf5Variable::inspect_filters(hid_t creation) {

@@ -14,9 +14,16 @@ constexpr std::string_view kNotACoordinate = "_nc4_non_coord_";
 
 std::string last_part(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-bool attribute_is(hid_t dataset, const char* name, std::initializer_list<const char*> values) {
-  const std::optional<std::string> text = text_attribute(dataset, name);
-  return text && std::ranges::any_of(values, [&](const char* value) { return EQUAL(text->c_str(), value); });
+// `attribute` gives the text of one, if there is any.
+bool is_longitude(std::string name, const std::function<std::optional<std::string>(const char*)>& attribute) {
+  const auto is = [&](const char* item, std::initializer_list<const char*> values) {
+    const std::optional<std::string> text = attribute(item);
+    return text && std::ranges::any_of(values, [&](const char* value) { return EQUAL(text->c_str(), value); });
+  };
+  if (name.starts_with(kNotACoordinate)) name.erase(0, kNotACoordinate.size());
+  return EQUAL(name.c_str(), "lon") || EQUAL(name.c_str(), "longitude") || is("axis", {"X"}) ||
+         is("standard_name", {"longitude"}) || is("long_name", {"longitude"}) || is("_CoordinateAxisType", {"Lon"}) ||
+         is("units", {"degrees_east", "degree_east", "degree_E", "degrees_E", "degreeE", "degreesE"});
 }
 
 template <typename T>
@@ -104,14 +111,12 @@ std::string find_netcdf_variable(hid_t file, const SourceLayers& layers) {
   return H5Lexists(file, renamed.c_str(), H5P_DEFAULT) > 0 ? renamed : path;
 }
 
-bool may_be_longitude(hid_t dataset, const std::string& path) {
-  std::string name = CPLString(last_part(path)).tolower();
-  if (name.starts_with(kNotACoordinate)) name.erase(0, kNotACoordinate.size());
-  return name == "lon" || name == "longitude" || attribute_is(dataset, "axis", {"X"}) ||
-         attribute_is(dataset, "standard_name", {"longitude"}) || attribute_is(dataset, "long_name", {"longitude"}) ||
-         attribute_is(dataset, "_CoordinateAxisType", {"Lon"}) ||
-         attribute_is(dataset, "units",
-                      {"degrees_east", "degree_east", "degree_E", "degrees_E", "degreeE", "degreesE"});
+bool may_be_longitude(GDALRasterBand& band) {
+  const auto item = [&](const char* name) {
+    const char* const text = band.GetMetadataItem(name);
+    return text == nullptr ? std::nullopt : std::optional<std::string>(text);
+  };
+  return is_longitude(item("NETCDF_VARNAME").value_or(""), item);
 }
 
 void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable) {
@@ -162,7 +167,8 @@ std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLaye
   std::vector<double> y(rows);
   std::array<char, 256> name{};
   if (!coordinate.valid() || shape_of(coordinate.get()) != std::vector{rows} ||
-      H5Iget_name(coordinate.get(), name.data(), name.size()) < 0 || may_be_longitude(coordinate.get(), name.data()) ||
+      H5Iget_name(coordinate.get(), name.data(), name.size()) < 0 ||
+      is_longitude(last_part(name.data()), std::bind_front(text_attribute, coordinate.get())) ||
       H5Dread(coordinate.get(), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, y.data()) < 0) {
     return std::nullopt;
   }

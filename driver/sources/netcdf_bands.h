@@ -14,7 +14,7 @@ namespace rcache {
 std::string find_netcdf_variable(hid_t file, const SourceLayers& layers);
 
 // Whether the driver may take 360 off the variable's values, which it decides at the first block that it reads.
-bool may_be_longitude(hid_t dataset, const std::string& path);
+bool may_be_longitude(GDALRasterBand& band);
 
 // Sets the variable's nodata rule, or its obstacle if the driver's is not certain.
 void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable);

@@ -33,9 +33,15 @@ Route Route::cached(const SourceLayers& layers, bool depends_on_sidecars) {
   SourceFile& file = *layers.file;
   Route route;
   route.product = file.shared_product();
-  const std::optional<std::string> sidecars = route.product && (depends_on_sidecars || !layers.path.stays_in_root())
-                                                  ? file.sidecar_versions(file.dataset())
-                                                  : "";
+  std::optional<std::string> sidecars = "";
+  if (route.product && (depends_on_sidecars || !layers.path.stays_in_root())) {
+    if (!layers.remote()) {
+      sidecars = file.sidecar_versions(file.dataset());
+    } else if (depends_on_sidecars || !layers.container.empty() || layers.bands.front()->GetDataset() == nullptr) {
+      // Looking for sidecars would cost requests, so only what lies in the file itself is shared.
+      sidecars.reset();
+    }
+  }
   route.shared = route.product && sidecars;
   if (!route.shared) route.product = file.private_product();
   const std::string& selector = file.name().selector;

@@ -25,6 +25,8 @@ struct SourceLayers {
 
   // An item of the IMAGE_STRUCTURE domain, of the first band or else of its dataset. Empty if there is none.
   std::string structure(const char* name) const;
+  // On a network or in an archive, where even uncompressed data is worth keeping.
+  bool remote() const { return !file->name().on_disk(); }
   bool interleaved() const { return bands.size() > 1 && structure("INTERLEAVE") == "PIXEL"; }
   // With one of GDAL's blocks, `depth` bands deep, as the chunk.
   VariableDescriptor in_blocks(std::int64_t depth) const;
@@ -59,6 +61,7 @@ struct Route {
 };
 
 constexpr const char* kUncompressed = "uncompressed, so a cache has nothing to save";
+constexpr const char* kInAnArchive = "it lies in an archive, where only one reader is quick";
 constexpr const char* kDirectDecodeIsOff = "RCACHE_DIRECT_DECODE is off";
 
 // Makes one chunk of as many full-width strips as fit in `bytes`.

@@ -6,7 +6,7 @@
 
 namespace rcache {
 
-TiffDirectory::TiffDirectory(LocalFile& file, std::uint64_t offset) : file_(&file) {
+TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file) {
   const auto complain = [](TIFF*, void* self, const char*, const char*, va_list) {
     from(self).complained_ = true;
     return 1;
@@ -36,11 +36,10 @@ TiffDirectory::TiffDirectory(LocalFile& file, std::uint64_t offset) : file_(&fil
   }
 }
 
-bool TiffDirectory::may_lack_blocks() const {
-  constexpr std::uint32_t kMostBlocks = 4096;
+bool TiffDirectory::may_lack_blocks(std::uint32_t most_blocks) const {
   const std::uint32_t blocks = tiled() ? TIFFNumberOfTiles(tiff_.get()) : TIFFNumberOfStrips(tiff_.get());
   for (std::uint32_t block = 0; block < blocks; ++block) {
-    if (blocks > kMostBlocks || TIFFGetStrileByteCount(tiff_.get(), block) == 0 ||
+    if (blocks > most_blocks || TIFFGetStrileByteCount(tiff_.get(), block) == 0 ||
         TIFFGetStrileOffset(tiff_.get(), block) == 0)
       return true;
   }
@@ -57,21 +56,27 @@ bool TiffDirectory::take_over_predictor() {
   return TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE) != 0;
 }
 
-bool TiffDirectory::decode(LocalFile& file, std::uint32_t block, std::span<std::byte> target) {
+Range TiffDirectory::extent_of(RawFile& file, std::uint32_t block) {
   file_ = &file;
+  const std::uint64_t offset = TIFFGetStrileOffset(tiff_.get(), block);
+  const std::uint64_t size = TIFFGetStrileByteCount(tiff_.get(), block);
+  const auto end = static_cast<std::uint64_t>(file.size());
+  if (offset == 0 || offset > end || size > end - offset) return {};
+  return {static_cast<std::int64_t>(offset), static_cast<std::int64_t>(size)};
+}
+
+bool TiffDirectory::decode(RawFile& file, std::uint32_t block, std::span<std::byte> target) {
   complained_ = false;
   const auto size = static_cast<tmsize_t>(target.size());
-  const std::uint64_t stored = TIFFGetStrileByteCount(tiff_.get(), block);
-  if (stored == 0 || stored > static_cast<std::uint64_t>(file.size()) || TIFFGetStrileOffset(tiff_.get(), block) == 0) {
-    return false;
-  }
+  const Range stored = extent_of(file, block);
+  if (stored.count == 0) return false;
   if (tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) {
     const auto read = tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
-    return stored >= target.size() && read(tiff_.get(), block, target.data(), size) == size && !complained_;
+    return stored.count >= size && read(tiff_.get(), block, target.data(), size) == size && !complained_;
   }
   // libtiff would keep a buffer of its own for as long as the directory is open.
-  const Buffer bytes = Buffer::scratch(static_cast<std::int64_t>(stored));
-  return file.read(TIFFGetStrileOffset(tiff_.get(), block), bytes.span()) == stored &&
+  const Buffer bytes = Buffer::scratch(stored.count);
+  return file.read(static_cast<std::uint64_t>(stored.start), bytes.span()) == bytes.span().size() &&
          TIFFReadFromUserBuffer(tiff_.get(), block, bytes.data(), bytes.size(), target.data(), size) != 0 &&
          !complained_;
 }

@@ -6,7 +6,7 @@
 #include <memory>
 #include <span>
 
-#include "sources/local_file.h"
+#include "sources/raw_file.h"
 
 namespace rcache {
 
@@ -14,7 +14,7 @@ namespace rcache {
 class TiffDirectory {
  public:
   // Throws UseSourceDriver if libtiff cannot read the directory at this offset.
-  TiffDirectory(LocalFile& file, std::uint64_t offset);
+  TiffDirectory(RawFile& file, std::uint64_t offset);
   TiffDirectory(const TiffDirectory&) = delete;
   TiffDirectory& operator=(const TiffDirectory&) = delete;
   ~TiffDirectory() = default;
@@ -28,19 +28,21 @@ class TiffDirectory {
   }
   bool tiled() const { return TIFFIsTiled(tiff_.get()) != 0; }
 
-  // Looks only if that is quick.
-  bool may_lack_blocks() const;
+  // Looks only if there are at most this many.
+  bool may_lack_blocks(std::uint32_t most_blocks) const;
+  // Where a strip or tile lies in the file. Empty if it is absent, or does not fit.
+  Range extent_of(RawFile& file, std::uint32_t block);
 
   // Makes libtiff leave horizontal differences as they are, if the image has them, and tells whether it has.
   bool take_over_predictor();
 
   // Decompresses a strip or tile into the machine's byte order. False if it is absent, or anything is odd about it.
-  bool decode(LocalFile& file, std::uint32_t block, std::span<std::byte> target);
+  bool decode(RawFile& file, std::uint32_t block, std::span<std::byte> target);
 
  private:
   static TiffDirectory& from(thandle_t handle) { return *static_cast<TiffDirectory*>(handle); }
 
-  LocalFile* file_;
+  RawFile* file_;
   std::uint64_t position_ = 0;
   bool complained_ = false;
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};

@@ -64,16 +64,22 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
     notes->obstacle = "the file has no safe identity";
     return notes;
   }
+  if (place_of(name.path) == Place::kArchive) {
+    notes->obstacle = kInAnArchive;
+    return notes;
+  }
   if (layers.path.passes_a_mask()) {
     notes->obstacle = "the driver does not tell which file holds a mask";
     return notes;
   }
   notes->file = {name.path, *name.stamp};
   notes->directory = static_cast<std::uint64_t>(CPLAtoGIntBig(offset));
-  LocalFile file(notes->file);
+  RawFile file(notes->file);
   const TiffDirectory tiff(file, notes->directory);
   notes->obstacle = obstacle_in(tiff, blocks);
-  notes->may_lack_blocks = !layers.structure("COMPRESSION").empty() && tiff.may_lack_blocks();
+  // On a network, only as many offsets as come with the header.
+  notes->may_lack_blocks = layers.remote() ? tiff.may_lack_blocks(1024)
+                                           : !layers.structure("COMPRESSION").empty() && tiff.may_lack_blocks(4096);
   file.require_unchanged();
   return notes;
 }
@@ -86,35 +92,63 @@ class TiffProvider final : public GdalProvider {
       : GdalProvider(layers, chunks, Access::kParallel),
         blocks_(blocks),
         notes_(std::move(notes)),
+        remote_(notes_->file.remote_ranges()),
         decoders_([this] { return open_decoder(); }) {}
 
   int concurrency() const override { return std::numeric_limits<int>::max(); }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override { return 2 * blocks_.chunk_bytes(); }
 
+  void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) override {
+    if (!remote_) return;
+    std::vector<Range> extents;
+    for (const std::int64_t index : chunks) {
+      const ChunkRegion chunk = grid.region_of(index);
+      const Range block_rows = blocks_.rows().chunks_of(chunk.rows());
+      RawFile file(notes_->file, remote_.get());
+      decoders_.with([&](Decoder& decoder) {
+        for (std::int64_t row = block_rows.start; row < block_rows.end(); ++row) {
+          const Range extent = decoder.tiff.extent_of(file, block_number(chunk, row));
+          if (extent.count > 0) extents.push_back(extent);
+        }
+        file.require_unchanged();
+      });
+    }
+    remote_->expect(extents);
+  }
+
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override {
     bool decoded = false;
     {
-      LocalFile file(notes_->file);
-      decoders_.with([&](Decoder& decoder) { decoded = decode(decoder, file, chunk, part, target.data()); });
-      file.require_unchanged();
+      RawFile file(notes_->file, remote_.get());
+      decoders_.with([&](Decoder& decoder) {
+        decoded = decode(decoder, file, chunk, part, target.data());
+        file.require_unchanged();
+      });
     }
     if (!decoded) GdalProvider::read_part(grid, chunk, part, target);
   }
 
  private:
   struct Decoder {
-    Decoder(LocalFile& file, std::uint64_t offset) : tiff(file, offset), differenced(tiff.take_over_predictor()) {}
+    Decoder(RawFile& file, std::uint64_t offset) : tiff(file, offset), differenced(tiff.take_over_predictor()) {}
     TiffDirectory tiff;
     bool differenced;
   };
 
   std::unique_ptr<Decoder> open_decoder() const {
-    LocalFile file(notes_->file);
-    return std::make_unique<Decoder>(file, notes_->directory);
+    RawFile file(notes_->file, remote_.get());
+    auto decoder = std::make_unique<Decoder>(file, notes_->directory);
+    if (remote_) file.require_unchanged();
+    return decoder;
   }
 
-  bool decode(Decoder& decoder, LocalFile& file, const ChunkRegion& chunk, const Box& part, std::byte* target) const {
+  std::uint32_t block_number(const ChunkRegion& chunk, std::int64_t block_row) const {
+    return static_cast<std::uint32_t>(blocks_.index_of(blocks_.place_of(chunk.layers.front()).slab, block_row,
+                                                       blocks_.columns().chunk_of(chunk.columns().start)));
+  }
+
+  bool decode(Decoder& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part, std::byte* target) const {
     const std::int64_t size = blocks_.element_size();
     const std::int64_t samples = blocks_.chunk_box().layers.count;
     const std::int64_t row_bytes = blocks_.columns().step * samples * size;
@@ -123,10 +157,8 @@ class TiffProvider final : public GdalProvider {
     const Buffer block = Buffer::scratch(blocks_.rows().step * row_bytes);
     for (std::int64_t block_row = block_rows.start; block_row < block_rows.end(); ++block_row) {
       const Range span = blocks_.rows().span_of(block_row);
-      const std::int64_t number = blocks_.index_of(blocks_.place_of(chunk.layers.front()).slab, block_row,
-                                                   blocks_.columns().chunk_of(chunk.columns().start));
       const std::int64_t stored_rows = decoder.tiff.tiled() ? blocks_.rows().step : span.count;
-      if (!decoder.tiff.decode(file, static_cast<std::uint32_t>(number),
+      if (!decoder.tiff.decode(file, block_number(chunk, block_row),
                                block.span().first(static_cast<std::size_t>(stored_rows * row_bytes)))) {
         return false;
       }
@@ -148,6 +180,7 @@ class TiffProvider final : public GdalProvider {
 
   const ChunkGrid blocks_;
   const std::shared_ptr<const TiffNotes> notes_;
+  const std::shared_ptr<RemoteRanges> remote_;
   HandlePool<std::unique_ptr<Decoder>> decoders_;
 };
 
@@ -160,7 +193,8 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   const auto notes = std::static_pointer_cast<const TiffNotes>(
       route.product->notes(route.variable, [&] { return inspect(layers, blocks, route.shared); }));
   const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
-  if (compression.empty() && !obstacle.empty()) return Route::through_source(kUncompressed);
+  const bool worth_keeping = !compression.empty() || layers.remote();
+  if (!worth_keeping && !obstacle.empty()) return Route::through_source(kUncompressed);
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
   if (notes->one_stream && layers.structure("NBITS") == "1")
     return Route::through_source("a bilevel image in one strip");
@@ -185,9 +219,9 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   if (!obstacle.empty()) return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
   route.provider = std::make_unique<TiffProvider>(layers, chunks, blocks, notes);
   route.direct = true;
-  route.reason = compression.empty() ? kUncompressed : compression;
+  route.reason = !worth_keeping ? kUncompressed : compression.empty() ? "uncompressed" : compression;
   route.variable += " direct";
-  if (compression.empty()) route.product.reset();
+  if (!worth_keeping) route.product.reset();
   return route;
 }
 

@@ -74,13 +74,30 @@ void collect_rasters(const fs::path& folder, int depth, std::vector<ZarrLayout>&
   }
 }
 
+// The array's name, then the indexes of a slice.
+CPLStringList fields_of(const DatasetName& name) {
+  return CPLStringList(CSLTokenizeString2(name.selector.c_str(), ":", CSLT_HONOURSTRINGS));
+}
+
+// Adds the slice and a missing row axis, and tells whether the shapes are usable.
+bool complete(ZarrLayout& layout, const CPLStringList& fields) {
+  for (int i = 1; i < fields.size(); ++i) layout.slice.push_back(CPLAtoGIntBig(fields[i]));
+  layout.one_row = layout.shape.size() == 1;
+  if (layout.one_row) {
+    layout.shape.insert(layout.shape.begin(), 1);
+    layout.file_shape.insert(layout.file_shape.begin(), 1);
+  }
+  return layout.shape.size() >= 2 && layout.file_shape.size() == layout.shape.size() &&
+         std::ranges::min(layout.file_shape) > 0;
+}
+
 }  // namespace
 
 std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::string& first_listed_file) {
   std::error_code error;
   if (!fs::is_directory(name.path, error)) return std::nullopt;
   const fs::path root = (fs::path(name.path) / "x").parent_path();
-  const CPLStringList fields(CSLTokenizeString2(name.selector.c_str(), ":", CSLT_HONOURSTRINGS));
+  const CPLStringList fields = fields_of(name);
   std::vector<ZarrLayout> found;
   if (!fields.empty()) {
     // An array that is opened by its own folder goes by that folder's name.
@@ -92,23 +109,35 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
   }
   if (found.size() != 1) return std::nullopt;
   ZarrLayout& layout = found.front();
-  layout.one_row = layout.shape.size() == 1;
-  if (layout.one_row) {
-    layout.shape.insert(layout.shape.begin(), 1);
-    layout.file_shape.insert(layout.file_shape.begin(), 1);
-  }
-  if (layout.shape.size() < 2 || layout.file_shape.size() != layout.shape.size() ||
-      std::ranges::min(layout.file_shape) < 1 ||
+  if (!complete(layout, fields) ||
       (!first_listed_file.empty() && fs::is_regular_file(first_listed_file, error) &&
        !fs::equivalent(fs::absolute(first_listed_file, error).parent_path(), layout.folder, error))) {
     return std::nullopt;
   }
   layout.root = root;
-  for (int i = 1; i < fields.size(); ++i) layout.slice.push_back(CPLAtoGIntBig(fields[i]));
   const fs::path folder = layout.folder;
   layout.metadata_files = {folder / ".zarray", folder / ".zattrs", folder / "zarr.json", root / ".zmetadata",
                            root / "zarr.json"};
   return layout;
+}
+
+std::optional<ZarrLayout> ZarrLayout::find_in(GDALGroup& root, const DatasetName& name) {
+  const CPLStringList fields = fields_of(name);
+  std::vector<std::shared_ptr<GDALMDArray>> found;
+  if (!fields.empty()) {
+    found.push_back(root.OpenMDArrayFromFullname(fields[0]));
+  } else if (root.GetGroupNames().empty()) {
+    for (const std::string& array : root.GetMDArrayNames()) found.push_back(root.OpenMDArray(array));
+  }
+  std::erase_if(found, [](const auto& array) { return !array || array->GetDimensionCount() < 2; });
+  if (found.size() != 1) return std::nullopt;
+  ZarrLayout layout;
+  layout.root = name.path;
+  layout.folder = name.path + found.front()->GetFullName();
+  for (const auto& axis : found.front()->GetDimensions())
+    layout.shape.push_back(static_cast<std::int64_t>(axis->GetSize()));
+  for (const GUInt64 size : found.front()->GetBlockSize()) layout.file_shape.push_back(static_cast<std::int64_t>(size));
+  return complete(layout, fields) ? std::optional(layout) : std::nullopt;
 }
 
 std::string ZarrLayout::file_at(const Extents& offsets) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <gdal_priv.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +26,8 @@ struct ZarrLayout {
 
   // None unless the name leads to exactly one array, laid out in a known way.
   static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& first_listed_file);
+  // The same through GDAL, for a tree on a network or in an archive. It names no files.
+  static std::optional<ZarrLayout> find_in(GDALGroup& root, const DatasetName& name);
 
   // The file that holds the element at these offsets.
   std::string file_at(const Extents& offsets) const;

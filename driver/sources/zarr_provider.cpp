@@ -16,6 +16,8 @@ namespace {
 
 // A handle forgets which chunks it has checked once there are more than this.
 constexpr std::size_t kMostVersions = 1 << 16;
+// Each chunk on a network is a request of its own.
+constexpr int kWaitingThreads = 6;
 
 // None if a file is too new for later edits to show.
 std::optional<std::string> version_of(const std::vector<std::string>& paths) {
@@ -26,6 +28,12 @@ std::optional<std::string> version_of(const std::vector<std::string>& paths) {
     version += stamp ? stamp->text() : "absent;";
   }
   return version;
+}
+
+GDALDatasetUniquePtr open_tree(const std::string& root, const CPLStringList& options) {
+  constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
+  return GDALDatasetUniquePtr(
+      GDALDataset::Open(root.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL, kDriver.data(), options.List()));
 }
 
 struct ZarrArray {
@@ -40,6 +48,7 @@ class ZarrProvider final : public DriverCaller {
         bands_(layers.in_blocks(1)),
         type_(layers.bands.front()->GetRasterDataType()),
         options_(layers.file->request().options),
+        file_(*layers.file),
         layout_(std::move(layout)),
         metadata_version_(std::move(metadata_version)),
         arrays_([this] { return open_array(); }) {}
@@ -97,13 +106,19 @@ class ZarrProvider final : public DriverCaller {
       });
       return true;
     });
+    if (remote()) file_.require_unchanged();
+    has_read_ = true;
   }
 
-  int concurrency() const override { return most_handles(); }
+  // The first read looks for further files, and GDAL then remembers the answers for the other threads.
+  int concurrency() const override { return remote() && !has_read_ ? 1 : most_handles(); }
+  bool remote() const override { return !file_.name().on_disk(); }
+  int waiting_threads() const override { return remote() ? kWaitingThreads : 0; }
   std::int64_t working_bytes(const ChunkGrid& grid) const override { return grid.chunk_bytes(); }
 
   // Each handle looks at a chunk's file once, before it reads the chunk or takes it from the cache.
   std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override {
+    if (remote()) return 0;
     const std::lock_guard lock(mutex_);
     if (const auto known = versions_.find(index); known != versions_.end()) return known->second;
     if (versions_.size() >= kMostVersions) {
@@ -112,16 +127,15 @@ class ZarrProvider final : public DriverCaller {
     }
     const std::optional<std::string> version = version_of({layout_.file_at(grid.region_of(index).offsets)});
     static std::atomic<std::uint64_t> unshared_versions = 0;
-    return versions_[index] = version ? std::hash<std::string>()(*version) : ++unshared_versions;
+    return versions_[index] =
+               version ? ChunkStore::Key::of(*version).low & ~kLocalVersion : ++unshared_versions | kLocalVersion;
   }
 
  private:
   std::unique_ptr<ZarrArray> open_array() const {
     auto opened = std::make_unique<ZarrArray>();
-    constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
     const QuietErrors quiet;  // the handle's own open has reported the same
-    opened->dataset.reset(GDALDataset::Open(layout_.root.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL,
-                                            kDriver.data(), options_.List()));
+    opened->dataset = open_tree(layout_.root, options_);
     if (const auto root = opened->dataset ? opened->dataset->GetRootGroup() : nullptr) {
       const std::string path = layout_.folder.substr(layout_.root.size());
       const std::vector<std::string> names = path.empty() ? root->GetMDArrayNames() : std::vector<std::string>();
@@ -136,9 +150,11 @@ class ZarrProvider final : public DriverCaller {
   const VariableDescriptor bands_;
   const GDALDataType type_;
   const CPLStringList options_;
+  const SourceFile& file_;
   const ZarrLayout layout_;
   const std::string metadata_version_;
   HandlePool<std::unique_ptr<ZarrArray>> arrays_;
+  std::atomic<bool> has_read_ = false;
   std::mutex mutex_;
   std::unordered_map<std::int64_t, std::uint64_t> versions_;
 };
@@ -160,16 +176,25 @@ std::optional<std::int64_t> first_layer_in(const ZarrLayout& layout, const Varia
   return first;
 }
 
+std::optional<ZarrLayout> layout_of(const SourceFile& file) {
+  if (file.name().on_disk()) {
+    const CPLStringList listed(file.dataset().GetFileList());
+    return ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]);
+  }
+  const QuietErrors quiet;
+  const GDALDatasetUniquePtr tree = open_tree(file.name().path, file.request().options);
+  const std::shared_ptr<GDALGroup> root = tree ? tree->GetRootGroup() : nullptr;
+  return root ? ZarrLayout::find_in(*root, file.name()) : std::nullopt;
+}
+
 }  // namespace
 
 Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
   SourceFile& file = *layers.file;
-  const CPLStringList listed(file.dataset().GetFileList());
   // These options choose other axes for the bands.
   const bool plain = layers.path.stays_in_root() && file.request().options.FindName("DIM_X") < 0 &&
                      file.request().options.FindName("DIM_Y") < 0;
-  std::optional<ZarrLayout> layout =
-      plain ? ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]) : std::nullopt;
+  std::optional<ZarrLayout> layout = plain ? layout_of(file) : std::nullopt;
   const auto first_layer = layout ? first_layer_in(*layout, layers.in_blocks(1)) : std::nullopt;
   const auto version = layout && first_layer ? version_of(layout->metadata_files) : std::nullopt;
   Route route;
@@ -179,11 +204,18 @@ Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
     return through_driver(std::move(route), layers, layers.in_blocks(1), GdalProvider::Access::kSerial,
                           "its chunk files could not be identified");
   }
-  if (!layout->compressed) return Route::through_source(kUncompressed);
-  route.product = file.shared_product(layout->folder, *version);
-  route.variable = std::string("array\n") + GDALGetDataTypeName(layers.bands.front()->GetRasterDataType());
+  if (!layers.remote()) {
+    if (!layout->compressed) return Route::through_source(kUncompressed);
+    route.product = file.shared_product(layout->folder, *version);
+  } else if (place_of(layout->root) == Place::kArchive) {
+    // On a network, each chunk's version would cost a request that the driver does not make.
+    route.product = file.shared_product();
+  }
+  route.shared = route.product != nullptr;
+  if (!route.shared) route.product = file.private_product();
+  route.variable = std::string("array\n") + GDALGetDataTypeName(layers.bands.front()->GetRasterDataType()) +
+                   (layers.remote() ? layout->folder : "");
   route.first_layer = *first_layer;
-  route.shared = true;
   route.reason = "GDAL's codecs decode it, in parallel";
   route.provider = std::make_unique<ZarrProvider>(layers, std::move(*layout), *version);
   return route;

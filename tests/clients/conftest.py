@@ -6,6 +6,7 @@ from osgeo import gdal
 import rcache
 
 gdal.UseExceptions()
+os.environ["no_proxy"] = "127.0.0.1"
 
 
 @pytest.fixture(autouse=True)

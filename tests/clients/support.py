@@ -41,11 +41,12 @@ def how(dataset):
 
 @contextmanager
 def counting():
-    """Gives an object whose `loads` is afterwards the number of chunks loaded meanwhile."""
+    """Gives an object whose `loads` and `store_hits` are afterwards those of the time between."""
     counts = SimpleNamespace()
-    before = rcache.statistics().chunk_loads
+    before = rcache.statistics()
     yield counts
-    counts.loads = rcache.statistics().chunk_loads - before
+    counts.loads = rcache.statistics().chunk_loads - before.chunk_loads
+    counts.store_hits = rcache.statistics().store_hits - before.store_hits
 
 
 def pixels(dataset):

@@ -1,8 +1,5 @@
-import http.server
 import json
-import re
 import shutil
-import threading
 
 import pytest
 import rasterio
@@ -37,6 +34,8 @@ def test_the_limit_follows_gdal_cachemax_or_comes_from_any_source_of_options(tmp
         ("RCACHE_DIRECT_DECODE", "maybe", "YES or NO"),
         ("RCACHE_DRIVERS", "GTiff,TIFF", "JP2OpenJPEG"),
         ("RCACHE_REPORT", "report.txt", "stderr"),
+        ("RCACHE_STORE", "YES", "folder"),
+        ("RCACHE_STORE_LIMIT", "plenty", "share of the disk"),
     ],
 )
 def test_a_bad_value_names_the_option_and_the_accepted_forms(configure, name, value, accepted):
@@ -102,32 +101,3 @@ def test_heavy_decoding_gives_one_message_with_a_budget_that_ends_it():
 
     (message,) = messages("30KB")
     assert messages(message.split("RCACHE_MEMORY_LIMIT=")[1].split()[0]) == []
-
-
-def test_the_report_drops_the_credentials_of_a_url(tmp_path):
-    content = SCENE.read_bytes()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith("/scene.tif?"):
-                return self.send_error(404)
-            first, last = map(int, re.findall(r"\d+", self.headers.get("Range", f"0-{len(content)}")))
-            body = content[first : last + 1]
-            self.send_response(206 if "Range" in self.headers else 200)
-            self.send_header("Content-Range", f"bytes {first}-{first + len(body) - 1}/{len(content)}")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            return self.command == "GET" and self.wfile.write(body)
-
-        do_HEAD = do_GET
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        place = f"127.0.0.1:{server.server_port}/scene.tif"
-        try:
-            name = f"RCACHE:/vsicurl/http://user:hunter2@{place}?token=hunter3"
-            printed = run("gdalinfo", "-checksum", name, RCACHE_REPORT="stderr", no_proxy="127.0.0.1").stderr
-        finally:
-            server.shutdown()
-    assert f"http://{place} " in printed
-    assert "hunter" not in printed

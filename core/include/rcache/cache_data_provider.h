@@ -37,11 +37,23 @@ class CacheDataProvider {
   virtual std::int64_t working_bytes(const ChunkGrid& grid) const { return grid.chunk_bytes(); }
 
   // For chunks that can change one by one: a cached chunk of another version is a miss.
+  // A version with kLocalVersion set means nothing to other processes, so its chunk is not stored.
+  static constexpr std::uint64_t kLocalVersion = std::uint64_t{1} << 63;
   virtual std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) { return 0; }
+
+  // Whether each visit to the source is costly, as over a network. Then the provider is told which chunks a request
+  // is about to read, and none when it has ended; nothing is read ahead, and small chunks are stored too.
+  virtual bool remote() const { return false; }
+  virtual void expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> /*chunks*/) {}
+  // Threads worth having beyond the pool's, because reads mostly wait.
+  virtual int waiting_threads() const { return 0; }
 
   // For a stream that decodes only from the top: the row that comes next. Chunks on the way are then kept too.
   virtual std::optional<std::int64_t> next_row() const { return std::nullopt; }
 };
+
+// Copies `part` of the packed elements of `whole` to `to`, packed.
+void copy_part(const std::byte* from, const Box& whole, const Box& part, std::int64_t element_size, std::byte* to);
 
 // A provider for which a part costs no more than the whole, so that it needs one way of reading.
 class PartProvider : public CacheDataProvider {

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "rcache/accessor.h"
+#include "rcache/chunk_store.h"
 #include "rcache/eviction_policy.h"
 #include "rcache/worker_pool.h"
 
@@ -23,11 +24,15 @@ namespace rcache {
 
 class ProductCache;
 
+// Who can rely on a product's path and version to tell it from all other data.
+enum class Scope : std::uint8_t { kProcess, kMachine };
+
 struct LoadCounts {
   std::int64_t loads = 0;
   std::int64_t repeat_loads = 0;  // loads of a chunk that had been in the cache before
   std::int64_t hits = 0;
-  double load_seconds = 0;  // summed over threads
+  std::int64_t store_hits = 0;  // which are not loads
+  double load_seconds = 0;      // summed over threads
 };
 
 struct VariableCounts : LoadCounts {
@@ -76,12 +81,16 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   // Eviction starts once the limit is exceeded by more than the threshold, and goes down to the limit.
   void set_memory_limit(std::int64_t bytes);
   void set_dispose_threshold(std::int64_t bytes);
+  // The second level, for products of the machine's scope. None turns it off.
+  void set_store(std::shared_ptr<ChunkStore> store);
+  std::shared_ptr<ChunkStore> store();
   CacheStatistics statistics();
   VariableCounts snapshot(const VariableCounts& live);
   WorkerPool& pool() { return pool_; }
 
   // The product that all callers with this path and version share. Its chunks stay when the last one lets go.
-  std::shared_ptr<ProductCache> register_product(const std::string& path, const std::string& version);
+  std::shared_ptr<ProductCache> register_product(const std::string& path, const std::string& version,
+                                                 Scope scope = Scope::kProcess);
   // Frees its chunks. It can still be read, but keeps nothing.
   void remove_product(ProductCache& product);
   // Removes every product at or below `path`.
@@ -147,6 +156,7 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   std::condition_variable load_ended_;
   CacheStatistics totals_;
   EvictionPolicy policy_;
+  std::shared_ptr<ChunkStore> store_;
   std::map<std::string, Accessor, std::less<>> accessors_;
   std::unordered_map<std::string, std::shared_ptr<ProductCache>> products_;
   std::list<ProductCache*> empty_products_;  // kept for their descriptors and notes; oldest first

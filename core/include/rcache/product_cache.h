@@ -24,11 +24,12 @@ class ProductNotes {
 // The variables of one version of one file. Made by CacheManager::register_product.
 class ProductCache {
  public:
-  ProductCache(CacheManager& manager, std::string path, std::string key);
+  ProductCache(CacheManager& manager, std::string path, std::string key, Scope scope);
 
   CacheManager& manager() const { return manager_; }
   const std::string& path() const { return path_; }
   const std::string& key() const { return key_; }
+  Scope scope() const { return scope_; }
   bool removed() const { return removed_; }
 
   // Created on demand; it lives as long as the product.
@@ -50,6 +51,7 @@ class ProductCache {
   CacheManager& manager_;
   const std::string path_;
   const std::string key_;
+  const Scope scope_;
   std::atomic<bool> removed_ = false;
 
   // Guarded by the manager's lock.

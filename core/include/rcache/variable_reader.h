@@ -30,6 +30,7 @@ class VariableReader {
  private:
   class Queue;
 
+  int threads_ahead() const;
   void look_ahead(const Box& window, const Sweep& sweep, std::string_view accessor);
   void enqueue(std::vector<std::int64_t> chunks, std::string_view accessor, bool advised = false);
 

@@ -27,22 +27,22 @@ class WorkerPool {
 
   // Calls `work` for 0 to `count` - 1, on this thread and on as many others as `width` allows at the time.
   // An item that throws on another thread is run again here, so every exception comes from this thread.
-  // `progress` runs here only, with the number of items begun.
+  // `progress` runs here only, with the number of items begun. `extra` threads may help beyond the usual number.
   void for_each(std::int64_t count, const std::function<int()>& width, const std::function<void(std::int64_t)>& work,
-                const std::function<void(std::int64_t)>& progress);
+                const std::function<void(std::int64_t)>& progress, int extra = 0);
 
   // Queues a task that must not throw and may never run.
-  void post_background(Task task) { post(background_, std::move(task)); }
+  void post_background(Task task) { post(background_, std::move(task), threads()); }
 
   // Drops what is queued and joins the threads. Later work starts new ones.
   void stop();
 
-  // A child inherits every lock as it is, so a fork waits until no worker is inside a library.
-  void before_fork();
+  // The child starts with no thread and no task.
+  void before_fork() { mutex_.lock(); }
   void after_fork(bool in_child);
 
  private:
-  void post(std::deque<Task>& queue, Task task);
+  void post(std::deque<Task>& queue, Task task, int most_workers);
   void serve();
 
   std::atomic<int> threads_ = 1;
@@ -52,7 +52,6 @@ class WorkerPool {
   std::deque<Task> background_;
   std::vector<std::thread> workers_;
   int busy_ = 0;
-  bool paused_ = false;
   bool stopping_ = false;
 };
 

@@ -43,6 +43,7 @@ class Statistics:
     bytes_cached: int
     memory_limit: int
     dispose_threshold: int
+    store_hits: int
 
 
 @functools.cache
