@@ -44,6 +44,9 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
+// Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
+constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
+
 inline std::optional<ElementType> element_type_of(GDALDataType type) {
   using enum ElementType;
   constexpr std::array kTypes = {

@@ -48,24 +48,35 @@ HeaderMemo::Notes* HeaderMemo::notes() {
   if (!enabled_ || notes_) return enabled_ ? notes_.get() : nullptr;
   enabled_ = false;
   const DatasetName& name = file_.name();
-  if (!name.stamp || !name.on_disk() || !name.prefix.empty() || !file_.predates_open(*name.stamp) ||
-      CPLGetConfigOption("GDAL_PAM_PROXY_DIR", nullptr) != nullptr) {
+  if (!name.stamp || !(name.on_disk() || file_.opened_alone()) || !name.prefix.empty() ||
+      !file_.predates_open(*name.stamp) || CPLGetConfigOption("GDAL_PAM_PROXY_DIR", nullptr) != nullptr) {
     return nullptr;
   }
-  const auto product = file_.shared_product(name.path, name.stamp->text());
+  const auto product =
+      file_.shared_product(name.path, name.on_disk() ? name.stamp->text() : name.path + name.stamp->text());
   const auto make = [] { return std::make_shared<Notes>(); };
   // Sidecars are looked for beside the name that was given, even if that is a link.
   auto notes = std::static_pointer_cast<Notes>(product->notes("header of " + name.path, make));
   // A file that is opened only once should not pay for the memo.
   if (notes->handles++ == 0) return nullptr;
 
-  const std::optional<FileStamp> folder = FileStamp::of(std::filesystem::path(name.path).parent_path());
-  if (!folder || !file_.predates_open(*folder)) return nullptr;
-  const std::lock_guard lock(notes->mutex);
-  if (std::exchange(notes->folder, folder) != folder) notes->alone = stands_alone(name.path);
-  enabled_ = notes->alone;
+  enabled_ = name.on_disk() ? has_no_sidecars(*notes) : file_.virtual_version().has_value();
   notes_ = notes;
   return enabled_ ? notes_.get() : nullptr;
+}
+
+// None unless the folder is as it was at the open.
+std::optional<FileStamp> HeaderMemo::folder_version() const {
+  const std::optional<FileStamp> folder = FileStamp::of(std::filesystem::path(file_.name().path).parent_path());
+  return folder && file_.predates_open(*folder) ? folder : std::nullopt;
+}
+
+bool HeaderMemo::has_no_sidecars(Notes& notes) const {
+  const std::optional<FileStamp> folder = folder_version();
+  if (!folder) return false;
+  const std::lock_guard lock(notes.mutex);
+  if (std::exchange(notes.folder, folder) != folder) notes.alone = stands_alone(file_.name().path);
+  return notes.alone;
 }
 
 const OGRSpatialReference* HeaderMemo::crs() {
@@ -108,8 +119,7 @@ int HeaderMemo::mask_flags(GDALRasterBand& band) {
 // The source may have met an edit or a sidecar that came after this handle looked.
 bool HeaderMemo::may_remember() const {
   const DatasetName now = DatasetName::parse(file_.request().name);
-  const auto folder = FileStamp::of(std::filesystem::path(file_.name().path).parent_path());
-  return now.path == file_.name().path && now.stamp == file_.name().stamp && folder && file_.predates_open(*folder) &&
+  return now.path == file_.name().path && now.stamp == file_.name().stamp && (!now.on_disk() || folder_version()) &&
          file_.options_are_as_at_open();
 }
 

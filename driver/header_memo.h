@@ -29,6 +29,8 @@ class HeaderMemo {
 
   // None if the memo must not be used.
   Notes* notes();
+  std::optional<FileStamp> folder_version() const;
+  bool has_no_sidecars(Notes& notes) const;
   bool may_remember() const;
 
   SourceFile& file_;

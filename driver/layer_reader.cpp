@@ -101,7 +101,7 @@ bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
   layers_.first_read_reaches = request.rows.last();
   if (!caches()) return true;
   // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
-  if (request.shrinks() && route_ && route_->hidden_overviews &&
+  if (request.shrinks() && route_ && route_->hidden_overviews && layers_.bands.front()->GetOverviewCount() == 0 &&
       (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||
        2 * request.rows.count > 3 * std::int64_t{request.height} ||
        CPLGetConfigOption("GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD", nullptr) != nullptr)) {
@@ -160,6 +160,7 @@ std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, 
   if (trace_) trace_(selection);
   const std::string name = accessor();
   options.accessor = name;
+  options.first_of_its_handle = !std::exchange(has_read_, true);
   if (reader_->read(selection, target, options) > 0) {
     advise_on_budget();
     Settings::read().apply();
@@ -220,6 +221,7 @@ bool LayerReader::advise(const Range& rows, const Range& columns, std::span<cons
 std::string LayerReader::accessor() const {
   const std::string& own = layers_.file->request().accessor;
   if (!own.empty()) return own;
+  const ForkGate::Pass pass;
   const char* const name = CPLGetConfigOption(kAccessorOption, "");
   return std::string(*name == '\0' ? kDefaultAccessor : name);
 }

@@ -53,6 +53,7 @@ class LayerReader {
   std::unique_ptr<VariableReader> reader_;  // after the route: it uses its provider
   std::unique_ptr<ChunkGrid> uncached_grid_;
   std::function<void(const Selection&)> trace_;
+  bool has_read_ = false;
   std::int64_t previous_top_ = 0;
   std::int64_t rows_left_to_source_ = 0;
 };

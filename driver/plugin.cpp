@@ -113,7 +113,7 @@ GDALDataset* open(GDALOpenInfo* info) {
 
 // No worker may be inside GDAL or a codec while those are torn down.
 void shut_down() {
-  CacheManager::instance().pool().stop();
+  CacheManager::instance().stop_threads();
   write_report();
 }
 

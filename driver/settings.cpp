@@ -17,6 +17,7 @@
 
 #include "rcache/byte_size.h"
 #include "rcache/cache_manager.h"
+#include "rcache/fork_gate.h"
 #include "sources/formats.h"
 
 namespace rcache {
@@ -149,6 +150,7 @@ bool concerns_decoding(std::string_view name) {
 }  // namespace
 
 Settings Settings::read() {
+  const ForkGate::Pass pass;
   const std::string store = store_option();
   return {
       size_option("RCACHE_MEMORY_LIMIT"),
@@ -174,7 +176,7 @@ void Settings::apply() const {
   if (applied_threshold.exchange(dispose_threshold) != dispose_threshold)
     manager.set_dispose_threshold(dispose_threshold);
   if (applied_limit.exchange(limit) != limit) manager.set_memory_limit(limit);
-  manager.pool().set_threads(threads);
+  manager.set_threads(threads);
 
   const std::shared_ptr<ChunkStore> current = manager.store();
   if (const std::string warning = current ? current->take_warning() : ""; !warning.empty()) {

@@ -4,9 +4,12 @@
 
 #include <chrono>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "gdal_versions.h"
+#include "rcache/fork_gate.h"
 #include "virtual_version.h"
 
 namespace rcache {
@@ -19,6 +22,22 @@ std::string resolved(const std::string& path) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
   return error ? path : real.string();
+}
+
+// The stamp that the path's handles have kept alive, or else this one.
+std::shared_ptr<const FileStamp> join_open_handles(const std::string& path, const FileStamp& stamp) {
+  static std::mutex mutex;
+  static auto& open = *new std::map<std::string, std::weak_ptr<const FileStamp>>;
+  static std::size_t tidy_at = 0;
+  const ForkGate::Pass pass;
+  const std::lock_guard lock(mutex);
+  if (open.size() >= tidy_at) {
+    std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
+    tidy_at = 2 * open.size() + 16;
+  }
+  std::shared_ptr<const FileStamp> first = open[path].lock();
+  if (!first) open[path] = first = std::make_shared<const FileStamp>(stamp);
+  return first;
 }
 
 // The code that decodes. Two installations of one GDAL version may have other codecs.
@@ -61,9 +80,11 @@ GDALDatasetUniquePtr SourceFile::open(const char* const* siblings) {
   GDALDatasetUniquePtr dataset = request_.open(siblings);
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   dataset_ = dataset.get();
+  opened_alone_ = CSLCount(siblings) == 1;
   // Only now has GDAL heard from the server.
   if (!name_.on_disk() && (!name_.stamp || name_.stamp->on_network)) name_.stamp = FileStamp::of(name_.path);
   if (dataset && dataset->GetDriver() != nullptr) driver_ = dataset->GetDriver()->GetDescription();
+  if (driver_ == "netCDF" && name_.stamp) first_open_ = join_open_handles(name_.path, *name_.stamp);
   return dataset;
 }
 
@@ -84,14 +105,18 @@ void SourceFile::require_unchanged() const {
   }
 }
 
+const std::optional<std::string>& SourceFile::virtual_version() {
+  if (virtual_version_) return *virtual_version_;
+  const bool for_store =
+      CacheManager::instance().store() != nullptr || CPLGetConfigOption("RCACHE_STORE", nullptr) != nullptr;
+  return virtual_version_.emplace(name_.stamp ? version_of_virtual(name_.path, *name_.stamp, for_store) : std::nullopt);
+}
+
 std::shared_ptr<ProductCache> SourceFile::shared_product() {
   if (!name_.on_disk()) {
-    if (!name_.stamp) return nullptr;
-    if (!virtual_version_) {
-      virtual_version_ = version_of_virtual(name_.path, *name_.stamp, CacheManager::instance().store() != nullptr);
-    }
+    const std::optional<std::string>& version = virtual_version();
     require_unchanged();
-    return *virtual_version_ ? shared_product(name_.path, name_.path + '\0' + **virtual_version_) : nullptr;
+    return version ? shared_product(name_.path, name_.path + '\0' + *version) : nullptr;
   }
   const bool settled = name_.stamp && name_.stamp->settle();
   require_unchanged();

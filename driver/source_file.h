@@ -57,6 +57,10 @@ class SourceFile {
   const OpenRequest& request() const { return request_; }
   const DatasetName& name() const { return name_; }
   GDALDataset& dataset() const { return *dataset_; }
+  // Whether GDAL was told that no file lies beside it.
+  bool opened_alone() const { return opened_alone_; }
+  // The netCDF driver and its libraries give a new handle what they remember of a file that another has open.
+  bool may_show_older_version() const { return first_open_ && *first_open_ != name_.stamp; }
   double seconds_to_open() const { return seconds_to_open_; }
 
   bool predates_open(const FileStamp& stamp) const { return stamp.unchanged_since(opened_at_ns_); }
@@ -64,6 +68,8 @@ class SourceFile {
   // Throws UseSourceDriver if the file is no longer the one that was opened. For any thread.
   void require_unchanged() const;
 
+  // Of a file that is not on a disk. None if it has no safe identity.
+  const std::optional<std::string>& virtual_version();
   // The product of every handle on this version of the file, opened in the same way. None if it has no safe identity.
   std::shared_ptr<ProductCache> shared_product();
   // The same for a source that is a tree of files, whose format knows which of them make the version.
@@ -93,6 +99,8 @@ class SourceFile {
   std::shared_ptr<ProductCache> private_product_;
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
   std::optional<std::optional<std::string>> virtual_version_;  // found once
+  std::shared_ptr<const FileStamp> first_open_;                // of the netCDF handles on this file whose lives overlap
+  bool opened_alone_ = false;
   bool advised_ = false;
 };
 

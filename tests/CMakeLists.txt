@@ -14,7 +14,8 @@ add_executable(core_tests
   core/byte_size_test.cpp
   core/concurrency_test.cpp
   core/read_ahead_test.cpp
-  core/reading_test.cpp)
+  core/reading_test.cpp
+  core/store_test.cpp)
 target_link_libraries(core_tests PRIVATE rcache_core GTest::gtest_main)
 add_test(NAME core COMMAND core_tests --gtest_brief=1)
 
@@ -24,10 +25,18 @@ target_compile_definitions(driver_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE
 add_dependencies(driver_tests gdal_RCACHE)
 add_test(NAME driver COMMAND driver_tests --gtest_brief=1)
 
+add_executable(model_test driver/model_test.cpp driver/read_faults.cpp)
+target_link_libraries(model_test PRIVATE gdal_RCACHE GDAL::GDAL GTest::gtest_main ${CMAKE_DL_LIBS})
+target_compile_definitions(model_test PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_DIR}/data")
+set_target_properties(model_test PROPERTIES ENABLE_EXPORTS ON)
+add_test(NAME model COMMAND model_test --gtest_brief=1)
+
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-set_tests_properties(driver clients PROPERTIES
+set_tests_properties(driver model clients PROPERTIES
   ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
   ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins")
+
+add_subdirectory(fuzz)
 
 add_executable(warm_window bench/warm_window.cpp)
 target_link_libraries(warm_window PRIVATE GDAL::GDAL benchmark::benchmark)

@@ -19,6 +19,7 @@ constexpr std::int64_t kFreeWorkingBytes = std::int64_t{6} << 20;
 constexpr std::int64_t kEmptyProductDivisor = 16;
 // The lock is held for far less time than it takes to sleep and be woken.
 constexpr int kLockAttempts = 200;
+constexpr int kTransferThreads = 8;
 
 void require_size(std::int64_t bytes) {
   if (bytes < 0 || bytes >= std::int64_t{1} << 60) throw std::invalid_argument("a size must be from 0 to 2^60 bytes");
@@ -72,7 +73,17 @@ CacheManager::CacheManager() {
   policy_.set_budget(kDefaultMemoryLimit);
 }
 
-CacheManager::~CacheManager() { pool_.stop(); }
+CacheManager::~CacheManager() { stop_threads(); }
+
+void CacheManager::set_threads(int threads) {
+  pool_.set_threads(threads);
+  transfer_pool_.set_threads(threads > 1 ? std::max(threads, kTransferThreads) : 1);
+}
+
+void CacheManager::stop_threads() {
+  pool_.stop();
+  transfer_pool_.stop();
+}
 
 void CacheManager::set_memory_limit(std::int64_t bytes) {
   require_size(bytes);
@@ -180,7 +191,7 @@ void CacheManager::clear() {
 }
 
 void CacheManager::dispose() {
-  pool_.stop();
+  stop_threads();
   clear();
 }
 
@@ -305,6 +316,7 @@ void CacheManager::forget_empty_products(std::int64_t allowance) {
 void CacheManager::before_fork() {
   ForkGate::close();
   pool_.before_fork();
+  transfer_pool_.before_fork();
   mutex_.lock();
 }
 
@@ -315,6 +327,7 @@ void CacheManager::after_fork(bool in_child) {
     std::construct_at(&load_ended_);
   }
   mutex_.unlock();
+  transfer_pool_.after_fork(in_child);
   pool_.after_fork(in_child);
   ForkGate::open(in_child);
 }

@@ -19,6 +19,9 @@ constexpr std::int64_t kParallelCopyBytes = std::int64_t{2} << 20;
 constexpr double kFillOfRoom = 0.9;
 // A read of this part of the budget is a scan in itself.
 constexpr std::int64_t kScanDivisor = 4;
+// A chunk that comes with others costs a fraction of one that is fetched alone.
+constexpr std::int64_t kExtrasPerFetchSaved = 4;
+constexpr std::int64_t kExtraBytes = std::int64_t{16} << 20;
 
 bool reaches_end(const ReadPlan::Run& run) { return run.needed.end() == run.extent; }
 
@@ -57,10 +60,7 @@ class VariableCache::Read {
     if (recent == nullptr || !find_among(*recent)) look_up(recent);
     // Hits go first, and are let go one by one: loading may evict them.
     copy_hits();
-    if (!misses_.empty()) {
-      const Announcement announcement(*this);
-      load_and_copy_misses();
-    }
+    if (!misses_.empty()) provider_.remote() ? fetch_misses() : load_and_copy_misses();
     if (options_.progress) options_.progress(1);
     return std::ssize(misses_);
   }
@@ -72,25 +72,54 @@ class VariableCache::Read {
     ChunkRef chunk;
   };
 
-  // Has a remote provider expect, while it lives, the misses that neither the store nor another thread will supply.
-  class Announcement {
-   public:
-    explicit Announcement(Read& read) : read_(read) {
-      if (!read.provider_.remote()) return;
-      const ForkGate::Pass pass;
-      std::vector<std::int64_t> chunks;
-      for (const Item* const item : read.misses_) {
-        if (!read.comes_from_elsewhere(item->want)) chunks.push_back(item->want.index);
+  // Tells a remote provider of the chunks that neither the store nor another thread will supply.
+  void fetch_misses() {
+    try {
+      {
+        const ForkGate::Pass pass;
+        choose_extras();
+        std::vector<std::int64_t> chunks;
+        for (const Item* const item : misses_) {
+          if (!comes_from_elsewhere(item->want)) chunks.push_back(item->want.index);
+        }
+        std::erase_if(extras_, [&](std::int64_t index) {
+          return chunks.empty() || comes_from_elsewhere(variable_.want_whole(index, 0));
+        });
+        chunks.insert(chunks.end(), extras_.begin(), extras_.end());
+        provider_.expect(grid_, chunks);
       }
-      read.provider_.expect(read.grid_, chunks);
+      load_and_copy_misses();
+    } catch (...) {
+      provider_.expect(grid_, {});
+      throw;
     }
-    Announcement(const Announcement&) = delete;
-    Announcement& operator=(const Announcement&) = delete;
-    ~Announcement() { read_.provider_.expect(read_.grid_, {}); }
+    provider_.expect(grid_, {});
+  }
 
-   private:
-    Read& read_;
-  };
+  // Where handle after handle finds chunks of a variable that fits the budget well, the others will be wanted too.
+  // Those that follow a miss add little to its round trip, and the fetches that hits have saved pay for them.
+  void choose_extras() {
+    if (provider_.concurrency() < 2 || grid_.chunk_count() > variable_.room(provider_) / 2 / grid_.chunk_bytes())
+      return;
+    const CacheManager::Lock lock(manager_);
+    const std::int64_t most =
+        std::min(variable_.fetches_saved_ * kExtrasPerFetchSaved, kExtraBytes / grid_.chunk_bytes());
+    const std::int64_t last = misses_.back()->want.index;
+    for (std::int64_t step = 1; step < std::min(grid_.chunk_count(), 8 * most) && std::ssize(extras_) < most; ++step) {
+      const std::int64_t index = (last + step) % grid_.chunk_count();
+      const auto is_it = [&](const Item* item) { return item->want.index == index; };
+      if (!variable_.entries_.contains(index) && std::ranges::none_of(misses_, is_it)) extras_.push_back(index);
+    }
+    variable_.fetches_saved_ -= divide_up(std::ssize(extras_), kExtrasPerFetchSaved);
+  }
+
+  void load_unasked(std::int64_t index) {
+    try {
+      variable_.load_ahead(provider_, index, options_.accessor);
+    } catch (const std::exception&) {
+      return;  // whoever asks for it will meet the error
+    }
+  }
 
   bool comes_from_elsewhere(const Want& want) const {
     std::shared_ptr<ChunkStore> store;
@@ -131,6 +160,7 @@ class VariableCache::Read {
       if (!item.chunk) misses_.push_back(&item);
       if (item.chunk && remember) recent->add(item.want.index, item.want.version, item.chunk);
     }
+    if (options_.first_of_its_handle) variable_.fetches_saved_ += std::ssize(items_) - std::ssize(misses_);
     // Chunks that another thread is loading come last: there is other work to do before waiting.
     if (!misses_.empty() && !manager_.loading_.empty()) {
       std::ranges::stable_partition(misses_, [&](Item* item) { return !variable_.is_loading(item->want.index); });
@@ -185,15 +215,18 @@ class VariableCache::Read {
     const bool stream = chunks_that_fit > 2 && provider_.next_row() && grid_.chunk_count() == grid_.rows().chunks();
     bool restarted = false;
     const auto load_and_copy = [&](std::int64_t number) {
+      if (number >= std::ssize(misses_))
+        return load_unasked(extras_[static_cast<std::size_t>(number) - misses_.size()]);
       Item& item = *misses_[static_cast<std::size_t>(number)];
       item.want.leaves_a_thread_idle = std::ssize(misses_) < manager_.pool().threads();
       if (stream) restarted |= keep_chunks_on_the_way(item.want.index, chunks_that_fit);
       const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
       plan_.copy(item.piece, *variable_.obtain(provider_, item.want, keep, options_.accessor));
     };
-    manager_.pool().for_each(
-        std::ssize(misses_), [&] { return stream ? 1 : provider_.concurrency(); }, load_and_copy,
-        progress_from(count - std::ssize(misses_), count, options_), provider_.waiting_threads());
+    WorkerPool& pool = provider_.mostly_waits() ? manager_.transfer_pool() : manager_.pool();
+    pool.for_each(
+        std::ssize(misses_) + std::ssize(extras_), [&] { return stream ? 1 : provider_.concurrency(); }, load_and_copy,
+        progress_from(count - std::ssize(misses_), count + std::ssize(extras_), options_));
     if (restarted && static_cast<double>(grid_.chunk_count()) < chunks_that_fit / 2) finish_stream();
   }
 
@@ -233,6 +266,7 @@ class VariableCache::Read {
   const std::int64_t bytes_;
   std::pmr::vector<Item> items_{&memory_};
   std::pmr::vector<Item*> misses_{&memory_};
+  std::vector<std::int64_t> extras_;
   std::int64_t pass_chunks_ = 0;
 };
 

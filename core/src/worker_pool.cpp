@@ -9,6 +9,8 @@
 namespace rcache {
 namespace {
 
+thread_local bool is_worker = false;
+
 // The items of one for_each. Helpers may turn up after it has returned, and then find nothing to do.
 class Batch {
  public:
@@ -69,15 +71,14 @@ std::thread start_without_signals(const std::function<void()>& body) {
 
 void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
                           const std::function<void(std::int64_t)>& work,
-                          const std::function<void(std::int64_t)>& progress, int extra) {
-  const int most = threads() > 1 ? threads() + extra : 1;
+                          const std::function<void(std::int64_t)>& progress) {
   const auto batch = std::make_shared<Batch>(count, work);
   try {
     std::int64_t working = 1;
     for (std::int64_t item = batch->take(); item < count; item = batch->take()) {
-      for (const auto wanted = std::min<std::int64_t>({most, width(), count - item}); working < wanted; ++working) {
-        post(
-            requests_, [batch] { batch->help(); }, most);
+      for (const auto wanted = std::min<std::int64_t>({threads(), width(), count - item}); working < wanted;
+           ++working) {
+        post(requests_, [batch] { batch->help(); });
       }
       work(item);
       progress(item + 1);
@@ -89,12 +90,11 @@ void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
   for (const std::int64_t item : batch->close()) work(item);
 }
 
-void WorkerPool::post(std::deque<Task>& queue, Task task, int most_workers) {
+void WorkerPool::post(std::deque<Task>& queue, Task task) {
   {
     const std::lock_guard lock(mutex_);
     if (stopping_) return;
-    const auto wanted =
-        std::min<std::int64_t>(most_workers, busy_ + std::ssize(requests_) + std::ssize(background_) + 1);
+    const auto wanted = std::min<std::int64_t>(threads(), busy_ + std::ssize(requests_) + std::ssize(background_) + 1);
     try {
       if (std::ssize(workers_) < wanted) workers_.push_back(start_without_signals([this] { serve(); }));
     } catch (const std::system_error&) {
@@ -105,7 +105,10 @@ void WorkerPool::post(std::deque<Task>& queue, Task task, int most_workers) {
   changed_.notify_one();
 }
 
+bool WorkerPool::on_worker() { return is_worker; }
+
 void WorkerPool::serve() {
+  is_worker = true;
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return stopping_ || !requests_.empty() || !background_.empty(); });

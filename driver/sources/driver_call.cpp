@@ -1,6 +1,8 @@
 #include "sources/driver_call.h"
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <limits>
 #include <optional>
 
@@ -9,6 +11,11 @@
 
 namespace rcache {
 namespace {
+
+// Drivers may take a file that they cannot open or read for one that is absent, and give fill values.
+bool system_has_failed() {
+  return std::ranges::count(std::array{EIO, EMFILE, ENFILE, ENOMEM, EACCES, ESTALE}, errno) > 0;
+}
 
 int handles_that_fit(std::int64_t bytes_each) {
   constexpr std::int64_t kBudgetDivisor = 16;
@@ -34,7 +41,7 @@ void DriverCaller::charge_for_handles() {
   while (reservations_.size() < calls_) reservations_.emplace_back(CacheManager::instance(), retained_bytes_);
 }
 
-void DriverCaller::call_driver(const std::function<bool()>& read) {
+void DriverCaller::call_driver(const std::function<void(const Verdict&)>& read) {
   const bool on_worker = !on_owner_thread();
   std::optional<BorrowedOptions> options;
   if (on_worker) options.emplace(thread_options_);
@@ -43,22 +50,26 @@ void DriverCaller::call_driver(const std::function<bool()>& read) {
                           UseSourceDriver::For::kGood);
   }
   std::vector<QuietErrors::Message> messages;
-  bool succeeded = false;
   ++calls_;
   try {
     charge_for_handles();
-    QuietErrors quiet;
-    succeeded = read();
-    messages = quiet.take();
+    const QuietErrors quiet;
+    errno = 0;
+    read([&](bool succeeded) {
+      if (system_has_failed()) throw UseSourceDriver("the system failed to read the file", UseSourceDriver::For::kGood);
+      messages = quiet.messages();
+      const auto is_amiss = [&](const QuietErrors::Message& message) {
+        return on_worker || message.level >= CE_Failure;
+      };
+      if (!succeeded || std::ranges::any_of(messages, is_amiss)) {
+        throw UseSourceDriver("the source driver could not read a chunk");
+      }
+    });
     --calls_;
   } catch (...) {
     --calls_;
     if (on_worker) workers_are_welcome_ = false;
     throw;
-  }
-  if (on_worker && succeeded && !messages.empty()) workers_are_welcome_ = succeeded = false;
-  if (!succeeded || std::ranges::any_of(messages, [](const auto& message) { return message.level >= CE_Failure; })) {
-    throw UseSourceDriver("the source driver could not read a chunk");
   }
   for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
 }

@@ -29,9 +29,11 @@ class DriverCaller : public SourceProvider {
   // As many as keep that memory small beside the budget.
   int most_handles() const { return workers_are_welcome_ ? most_handles_ : 1; }
 
-  // Runs `read` under the owner's settings. Throws UseSourceDriver if it fails, so that the error comes from the
-  // request itself; a worker also leaves any warning for the owner to meet.
-  void call_driver(const std::function<bool()>& read);
+  // Is told whether the driver succeeded, and throws UseSourceDriver if anything is amiss, so that the error comes
+  // from the request itself. On a worker, a warning is amiss too: the owner must meet it.
+  using Verdict = std::function<void(bool)>;
+  // Runs `read` under the owner's settings. It must ask for the verdict before it lets go of its handle.
+  void call_driver(const std::function<void(const Verdict&)>& read);
 
  private:
   void charge_for_handles();

@@ -74,17 +74,15 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
   };
 
   const auto start = std::chrono::steady_clock::now();
-  call_driver([&] {
-    if (on_owner_thread()) {
-      const bool succeeded = read_from(*layers_.bands.front());
-      next_row_ = rows.end();
-      if (!succeeded && access_ == Access::kStream) rewind();
-      return succeeded;
+  call_driver([&](const Verdict& verdict) {
+    if (!on_owner_thread()) {
+      if (remote()) verdict(false);
+      return layers_.file->spare_handles().with([&](GDALDataset& spare) { verdict(read_from(twin_in(spare))); });
     }
-    if (remote()) return false;
-    bool succeeded = false;
-    layers_.file->spare_handles().with([&](GDALDataset& spare) { succeeded = read_from(twin_in(spare)); });
-    return succeeded;
+    const bool succeeded = read_from(*layers_.bands.front());
+    next_row_ = rows.end();
+    if (!succeeded && access_ == Access::kStream) rewind();
+    verdict(succeeded);
   });
   layers_.file->require_unchanged();
   seconds_decoding_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -130,8 +128,8 @@ std::optional<std::int64_t> GdalProvider::next_row() const {
 
 Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
                      GdalProvider::Access access, std::string reason, std::int64_t library_cache) {
-  if (layers.remote() && access == GdalProvider::Access::kParallel) {
-    route.provider = std::make_unique<WindowProvider>(layers, std::move(descriptor));
+  if (layers.remote() && access != GdalProvider::Access::kStream) {
+    route.provider = std::make_unique<WindowProvider>(layers, std::move(descriptor), library_cache);
   } else {
     route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access, library_cache);
   }

@@ -1,7 +1,10 @@
 #include "sources/hdf5_file.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <cstdlib>
 #include <limits>
 
@@ -97,7 +100,7 @@ bool Hdf5Session::available() {
   static const bool thread_safe = [] {
     // Registered after the library's own exit handler, and so run before it.
     H5open();
-    std::atexit([] { CacheManager::instance().pool().stop(); });
+    std::atexit([] { CacheManager::instance().stop_threads(); });
     hbool_t answer = false;
     return H5is_library_threadsafe(&answer) >= 0 && answer;
   }();
@@ -147,6 +150,32 @@ bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& ori
   const herr_t status = H5Dread(dataset, type.get(), in_memory.get(), in_file.get(), H5P_DEFAULT, value.data());
   intercepting_ = false;
   return status >= 0;
+}
+
+bool library_differs_from_disk(const FileStamp& file) {
+  bool found = false;
+  H5E_BEGIN_TRY {
+    std::vector<hid_t> open(
+        static_cast<std::size_t>(std::max<ssize_t>(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 0)));
+    if (!open.empty()) H5Fget_obj_ids(H5F_OBJ_ALL, H5F_OBJ_FILE, open.size(), open.data());
+    found = std::ranges::any_of(open, [&](hid_t id) {
+      unsigned intent = 0;
+      std::array<char, PATH_MAX> name{};
+      if (H5Fget_intent(id, &intent) < 0 || H5Fget_name(id, name.data(), name.size()) < 0) return false;
+      const std::optional<FileStamp> named =
+          name[0] == '\0' || place_of(name.data()) != Place::kDisk ? std::nullopt : FileStamp::of(name.data());
+      const bool same_name = named && named->device == file.device && named->inode == file.inode;
+      // A writer's file may have been moved since, or the program may have left the folder.
+      if ((intent & H5F_ACC_RDWR) != 0) return same_name || !named;
+      void* descriptor = nullptr;
+      struct stat status {};
+      return same_name && H5Pget_driver(Hdf5Id(H5Fget_access_plist(id)).get()) == H5FD_SEC2 &&
+             H5Fget_vfd_handle(id, H5P_DEFAULT, &descriptor) >= 0 &&
+             fstat(*static_cast<int*>(descriptor), &status) == 0 && status.st_ino != file.inode;
+    });
+  }
+  H5E_END_TRY;
+  return found;
 }
 
 std::optional<std::string> text_attribute(hid_t object, const char* name) {

@@ -80,6 +80,10 @@ class Hdf5Session {
   std::pair<const RemoteRanges*, std::vector<Range>*> deferring_;
 };
 
+// Whether libhdf5 may show this process something else than what is on the disk: it has the file open for writing,
+// or has another file open that went by this name.
+bool library_differs_from_disk(const FileStamp& file);
+
 // Attributes of a dataset or group. Each gives nothing if the attribute is absent or of another kind.
 std::optional<std::string> text_attribute(hid_t object, const char* name);
 std::vector<double> numbers_attribute(hid_t object, const char* name);

@@ -21,6 +21,9 @@ struct Library {
   std::int64_t largest_chunk_decoded_once;  // when the driver reads all of its layers
 };
 
+// What GDAL fetches at least. Going up through a larger chunk, as the netCDF driver does, would take many requests.
+constexpr std::int64_t kDownloadBytes = 16 << 10;
+
 // One of netCDF's blocks can straddle two chunks.
 constexpr Library kNetcdf = {16 << 20, 8 << 20};
 constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20};
@@ -97,7 +100,7 @@ void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, RawFile& file, 
 VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers,
                                          std::int64_t largest_chunk) {
   VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
-  if (variable.stored.shape.empty()) group_strips(blocks, kStripGroupBytes);
+  if (variable.stored.shape.empty()) group_strips(blocks, layers.remote() ? kDownloadBytes : kStripGroupBytes);
   if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > largest_chunk) return blocks;
   return variable.stored;
 }
@@ -144,6 +147,11 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, RawFile&,
 }  // namespace
 
 Route route_netcdf(const SourceLayers& layers, const Settings& settings) {
+  const std::optional<FileStamp>& stamp = layers.file->name().stamp;
+  if (layers.file->may_show_older_version() ||
+      (stamp && !layers.remote() && Hdf5Session::available() && library_differs_from_disk(*stamp))) {
+    return Route::through_source("this process is writing to the file, or has an older version of it open");
+  }
   Route route = route_with(inspect_netcdf, kNetcdf, layers, settings);
   route.shifts_fractional_windows = true;
   return route;

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <limits>
 
+#include "gdal_versions.h"
+
 namespace rcache {
 namespace {
 
@@ -122,7 +124,8 @@ bool may_be_longitude(GDALRasterBand& band) {
 void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable) {
   GDALRasterBand& band = *layers.bands.front();
   NodataRule rule{variable.stored.type};
-  if (rule.type == ElementType::kUInt8 && layers.structure("PIXELTYPE") == "SIGNEDBYTE") rule.type = ElementType::kInt8;
+  if (kBytesMayBeSigned && rule.type == ElementType::kUInt8 && layers.structure("PIXELTYPE") == "SIGNEDBYTE")
+    rule.type = ElementType::kInt8;
   if (rule.type == ElementType::kUInt8 && variable.is_signed) {
     variable.obstacle = "the driver reads its signed bytes as unsigned";
     return;

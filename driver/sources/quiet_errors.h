@@ -3,8 +3,9 @@
 #include <cpl_error.h>
 
 #include <string>
-#include <utility>
 #include <vector>
+
+#include "rcache/worker_pool.h"
 
 namespace rcache {
 
@@ -19,16 +20,18 @@ class QuietErrors {
 
   QuietErrors() {
     CPLPushErrorHandlerEx(collect, this);
-    CPLSetCurrentErrorHandlerCatchDebug(FALSE);
+    // The program's handler may need a lock, such as Python's, that it holds while it waits for this worker.
+    CPLSetCurrentErrorHandlerCatchDebug(WorkerPool::on_worker() ? TRUE : FALSE);
   }
   QuietErrors(const QuietErrors&) = delete;
   QuietErrors& operator=(const QuietErrors&) = delete;
   ~QuietErrors() { CPLPopErrorHandler(); }
 
-  std::vector<Message> take() { return std::exchange(messages_, {}); }
+  const std::vector<Message>& messages() const { return messages_; }
 
  private:
   static void CPL_STDCALL collect(CPLErr level, CPLErrorNum number, const char* text) {
+    if (level == CE_Debug) return CPLDefaultErrorHandler(level, number, text);
     static_cast<QuietErrors*>(CPLGetErrorHandlerUserData())->messages_.push_back({level, number, text});
   }
 

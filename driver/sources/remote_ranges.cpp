@@ -1,10 +1,12 @@
 #include "sources/remote_ranges.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "rcache/fork_gate.h"
 #include "sources/borrowed_options.h"
@@ -15,17 +17,32 @@ namespace {
 
 // Fetching this much that nobody needs is quicker than another request.
 constexpr std::int64_t kLargestGap = std::int64_t{64} << 10;
-// Each has a connection of its own.
-constexpr std::size_t kMostSpans = 16;
-// Batches double from here, so that decoding starts soon and a long transfer still has few pauses.
-constexpr std::int64_t kFirstBatchBytes = std::int64_t{4} << 20;
+// Each span of a batch has a connection of its own. Without threads, one batch must make up for several.
+constexpr std::size_t kSpansPerThread = 4;
+constexpr std::size_t kSpansWithoutThreads = 64;
+constexpr std::int64_t kBatchBytes = std::int64_t{4} << 20;
 constexpr std::int64_t kBudgetDivisor = 16;
+
+// A burst of connections overflows a small server's queue, and each that is dropped costs a second. So threads,
+// which keep their connections, take turns at opening them.
+void wait_for_turn_to_connect(std::int64_t connections) {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kPauseForEach = std::chrono::microseconds(750);
+  static std::atomic<Clock::time_point> next_turn;
+  thread_local std::int64_t open = 0;
+  if (connections <= open) return;
+  const auto pause = kPauseForEach * (connections - std::exchange(open, connections));
+  Clock::time_point turn = next_turn;
+  while (!next_turn.compare_exchange_weak(turn, std::max(turn, Clock::now()) + pause)) continue;
+  std::this_thread::sleep_until(turn);
+}
 
 }  // namespace
 
 struct RemoteRanges::Batch {
   std::vector<Range> spans;
   std::int64_t bytes = 0;
+  std::atomic<bool> reached = false;
   std::atomic<bool> posted = false;
 
   std::mutex mutex;  // guards all below, and is held while fetching
@@ -35,11 +52,11 @@ struct RemoteRanges::Batch {
   std::vector<Buffer> contents;  // one for each span; none after a failure
 
   // The position of the span that now holds the range, unless the batch is full.
-  std::optional<std::size_t> add(const Range& range, std::int64_t most_bytes) {
-    if (bytes > 0 && bytes + range.count > most_bytes) return std::nullopt;
+  std::optional<std::size_t> add(const Range& range, std::size_t most_spans) {
+    if (bytes > 0 && bytes + range.count > kBatchBytes) return std::nullopt;
     auto near =
         std::ranges::find_if(spans, [&](const Range& span) { return span.overlap(range).count >= -kLargestGap; });
-    if (near == spans.end() && spans.size() == kMostSpans) return std::nullopt;
+    if (near == spans.end() && spans.size() == most_spans) return std::nullopt;
     if (near == spans.end()) near = spans.insert(near, {range.start, 0});
     bytes += near->hull(range).count - near->count;
     *near = near->hull(range);
@@ -56,6 +73,7 @@ struct RemoteRanges::Plan {
 
   std::map<std::int64_t, Expected> by_start;
   std::vector<std::shared_ptr<Batch>> batches;
+  std::size_t ahead = 0;  // batches that are fetched beyond the one being read
 
   const Expected* find(const Range& range) const {
     auto after = by_start.upper_bound(range.start);
@@ -71,16 +89,16 @@ void RemoteRanges::expect(std::span<const Range> ranges) {
   if (ranges.empty()) return;
   options_ = CPLStringList(CPLGetThreadLocalConfigOptions());
   auto plan = std::make_shared<Plan>();
-  const std::int64_t largest = CacheManager::instance().statistics().memory_limit / kBudgetDivisor;
-  std::int64_t most_bytes = kFirstBatchBytes / 2;
+  CacheManager& manager = CacheManager::instance();
+  const std::int64_t threads = manager.transfer_pool().threads();
+  const std::int64_t affordable = manager.statistics().memory_limit / kBudgetDivisor / kBatchBytes;
+  plan->ahead = static_cast<std::size_t>(std::min(affordable + 1, threads - 1));
+  const std::size_t most_spans = threads > 1 ? kSpansPerThread : kSpansWithoutThreads;
   for (const Range& range : ranges) {
     if (plan->find(range) != nullptr) continue;
-    std::optional<std::size_t> span =
-        plan->batches.empty() ? std::nullopt : plan->batches.back()->add(range, most_bytes);
-    while (!span) {
-      most_bytes = std::max(kFirstBatchBytes, std::min(2 * most_bytes, largest));
-      span = plan->batches.emplace_back(std::make_shared<Batch>())->add(range, most_bytes);
-    }
+    std::optional<std::size_t> span;
+    if (!plan->batches.empty()) span = plan->batches.back()->add(range, most_spans);
+    while (!span) span = plan->batches.emplace_back(std::make_shared<Batch>())->add(range, most_spans);
     plan->by_start[range.start] = {range, plan->batches.size() - 1, *span};
   }
   plan_ = std::move(plan);
@@ -113,23 +131,24 @@ std::size_t RemoteRanges::read(std::uint64_t offset, std::span<std::byte> target
   }
 }
 
-// Starts the next batch, and frees one that every thread has most likely left.
+// Starts the next batches, and frees one that every thread has most likely left.
 void RemoteRanges::move_on_to(std::size_t batch) {
-  WorkerPool& pool = CacheManager::instance().pool();
-  if (batch + 1 == plan_->batches.size() || plan_->batches[batch + 1]->posted.exchange(true)) return;
-  if (pool.threads() > 1) {
-    pool.post_background(
-        [self = weak_from_this(), next = std::weak_ptr(plan_->batches[batch + 1]), options = options_] {
+  const auto& batches = plan_->batches;
+  if (batches[batch]->reached.exchange(true)) return;
+  for (std::size_t next = batch + 1; next < batches.size() && next <= batch + plan_->ahead; ++next) {
+    if (batches[next]->posted.exchange(true)) continue;
+    CacheManager::instance().transfer_pool().post_background(
+        [self = weak_from_this(), upcoming = std::weak_ptr(batches[next]), options = options_] {
           const ForkGate::Pass pass;
           const auto ranges = self.lock();
-          const auto wanted = next.lock();
+          const auto wanted = upcoming.lock();
           if (!ranges || !wanted) return;
           const std::lock_guard lock(wanted->mutex);
           ranges->fetch(*wanted, options);
         });
   }
-  if (batch < 2) return;
-  Batch& old = *plan_->batches[batch - 2];
+  if (batch <= plan_->ahead) return;
+  Batch& old = *batches[batch - plan_->ahead - 1];
   const std::lock_guard lock(old.mutex);
   old.tried = old.released = true;
   old.contents.clear();
@@ -139,6 +158,7 @@ void RemoteRanges::move_on_to(std::size_t batch) {
 // Needs the batch's lock.
 void RemoteRanges::fetch(Batch& batch, const CPLStringList& options) {
   if (std::exchange(batch.tried, true)) return;
+  wait_for_turn_to_connect(std::ssize(batch.spans));
   try {
     // GDAL holds a copy of its own during the transfer.
     batch.memory.emplace(CacheManager::instance(), 2 * batch.bytes);

@@ -16,7 +16,7 @@
 namespace rcache {
 
 // Reads a file on a network in few round trips. Ranges that are expected come in batches: neighbours merged, the
-// rest at the same time, and the next batch on its way while one is decoded. Owned by a shared pointer.
+// rest at the same time, and the next batches on their way while one is decoded. Owned by a shared pointer.
 class RemoteRanges : public std::enable_shared_from_this<RemoteRanges> {
  public:
   explicit RemoteRanges(const std::string& path);

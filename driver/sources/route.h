@@ -50,7 +50,7 @@ struct Route {
 
   std::int64_t strip_rows = 0;  // if chunks are groups of strips that could each be decoded alone
   // What the source driver does with a request that is not plain.
-  bool hidden_overviews = false;
+  bool hidden_overviews = false;  // unless it has real ones
   bool shifts_fractional_windows = false;
 
   const char* method() const { return direct ? "DIRECT" : "SOURCE_DRIVER"; }

@@ -31,7 +31,8 @@ TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file)
   tiff_.reset(TIFFClientOpenExt(
       "", "rmOC", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{0}; }, seek, [](thandle_t) { return 0; },
       size, nullptr, nullptr, options.get()));
-  if (!tiff_ || (TIFFCurrentDirOffset(tiff_.get()) != offset && TIFFSetSubDirectory(tiff_.get(), offset) == 0)) {
+  if (!tiff_ ||
+      (offset != 0 && TIFFCurrentDirOffset(tiff_.get()) != offset && TIFFSetSubDirectory(tiff_.get(), offset) == 0)) {
     throw UseSourceDriver("libtiff cannot read the directory");
   }
 }

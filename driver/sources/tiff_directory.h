@@ -13,7 +13,7 @@ namespace rcache {
 // One image of a TIFF file, open in libtiff, for one thread at a time. It reads from whichever file it is lent.
 class TiffDirectory {
  public:
-  // Throws UseSourceDriver if libtiff cannot read the directory at this offset.
+  // Throws UseSourceDriver if libtiff cannot read the directory at this offset. 0 stands for the first.
   TiffDirectory(RawFile& file, std::uint64_t offset);
   TiffDirectory(const TiffDirectory&) = delete;
   TiffDirectory& operator=(const TiffDirectory&) = delete;

@@ -59,7 +59,9 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
                       band.GetMetadataItem("BLOCK_OFFSET_0_0", "TIFF") != nullptr &&
                       band.GetMetadataItem("BLOCK_OFFSET_0_1", "TIFF") == nullptr;
   const DatasetName name = layers.container.empty() ? layers.file->name() : DatasetName::parse(layers.container);
-  const char* const offset = band.GetMetadataItem("IFD_OFFSET", "TIFF");
+  // Asking a handle's own band makes the driver look for sidecars.
+  const bool first = layers.path.stays_in_root() && name.prefix.empty();
+  const char* const offset = first ? "0" : band.GetMetadataItem("IFD_OFFSET", "TIFF");
   if (!identified || !name.stamp || offset == nullptr) {
     notes->obstacle = "the file has no safe identity";
     return notes;
@@ -205,8 +207,7 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
     const double nodata = notes->may_lack_blocks ? band->GetNoDataValue(&has_nodata) : 0;
     if (has_nodata != FALSE) route.variable += CPLSPrintf(" %d=%a", band->GetBand(), nodata);
   }
-  route.hidden_overviews =
-      compression.find("JPEG") != std::string::npos && layers.bands.front()->GetOverviewCount() == 0;
+  route.hidden_overviews = compression.find("JPEG") != std::string::npos;
   // The driver's threaded reading ignores the fractions.
   route.shifts_fractional_windows = CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) == nullptr &&
                                     layers.file->request().options.FindName("NUM_THREADS") < 0;

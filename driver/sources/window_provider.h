@@ -10,8 +10,8 @@ namespace rcache {
 // them together as it would without the cache.
 class WindowProvider final : public GdalProvider {
  public:
-  WindowProvider(const SourceLayers& layers, VariableDescriptor descriptor)
-      : GdalProvider(layers, std::move(descriptor), Access::kSerial) {}
+  WindowProvider(const SourceLayers& layers, VariableDescriptor descriptor, std::int64_t library_cache)
+      : GdalProvider(layers, std::move(descriptor), Access::kSerial, library_cache) {}
 
   void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) override;
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,

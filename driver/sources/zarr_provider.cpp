@@ -16,8 +16,6 @@ namespace {
 
 // A handle forgets which chunks it has checked once there are more than this.
 constexpr std::size_t kMostVersions = 1 << 16;
-// Each chunk on a network is a request of its own.
-constexpr int kWaitingThreads = 6;
 
 // None if a file is too new for later edits to show.
 std::optional<std::string> version_of(const std::vector<std::string>& paths) {
@@ -32,8 +30,10 @@ std::optional<std::string> version_of(const std::vector<std::string>& paths) {
 
 GDALDatasetUniquePtr open_tree(const std::string& root, const CPLStringList& options) {
   constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
+  // A server need not answer for a folder, and the prefix keeps GDAL from asking.
+  const std::string name = place_of(root) == Place::kNetwork ? "ZARR:\"" + root + '"' : root;
   return GDALDatasetUniquePtr(
-      GDALDataset::Open(root.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL, kDriver.data(), options.List()));
+      GDALDataset::Open(name.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL, kDriver.data(), options.List()));
 }
 
 struct ZarrArray {
@@ -97,14 +97,10 @@ class ZarrProvider final : public DriverCaller {
     }
     const std::size_t first = layout_.one_row ? 1 : 0;
     const GDALExtendedDataType type = GDALExtendedDataType::Create(type_);
-    call_driver([&] {
+    call_driver([&](const Verdict& verdict) {
       arrays_.with([&](const ZarrArray& opened) {
-        // Throwing closes the array, which would otherwise remember the failure.
-        if (!opened.array->Read(&start[first], &count[first], nullptr, nullptr, type, target.data())) {
-          throw UseSourceDriver("the source driver could not read a chunk");
-        }
+        verdict(opened.array->Read(&start[first], &count[first], nullptr, nullptr, type, target.data()));
       });
-      return true;
     });
     if (remote()) file_.require_unchanged();
     has_read_ = true;
@@ -113,7 +109,7 @@ class ZarrProvider final : public DriverCaller {
   // The first read looks for further files, and GDAL then remembers the answers for the other threads.
   int concurrency() const override { return remote() && !has_read_ ? 1 : most_handles(); }
   bool remote() const override { return !file_.name().on_disk(); }
-  int waiting_threads() const override { return remote() ? kWaitingThreads : 0; }
+  bool mostly_waits() const override { return place_of(layout_.root) == Place::kNetwork; }
   std::int64_t working_bytes(const ChunkGrid& grid) const override { return grid.chunk_bytes(); }
 
   // Each handle looks at a chunk's file once, before it reads the chunk or takes it from the cache.

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 from osgeo import gdal
@@ -181,3 +182,55 @@ def test_a_remembered_crs_and_mask_give_way_to_sidecars_and_edits(tmp_path):
     assert look_repeatedly() == ("32632", gdal.GMF_ALL_VALID)
     gdal.OpenEx(path, gdal.OF_UPDATE, open_options=["IGNORE_COG_LAYOUT_BREAK=YES"]).SetProjection("EPSG:32633")
     assert look_repeatedly() == ("32633", gdal.GMF_ALL_VALID)
+
+
+def test_time_steps_that_a_writer_in_this_process_has_not_flushed(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        for axis, size in (("time", None), ("y", 40), ("x", 50)):
+            file.createDimension(axis, size)
+        file.createVariable("v", "i2", ("time", "y", "x"), zlib=True, chunksizes=(4, 20, 25))[:2] = noise((2, 40, 50))
+    assert_same_pixels(tmp_path / "a.nc")
+    with netCDF4.Dataset(tmp_path / "a.nc", "a") as file:
+        for step in (0, 2):
+            file["v"][step] = noise((40, 50), seed=step + 1)
+            assert_same_pixels(tmp_path / "a.nc")
+            file.sync()
+            assert_same_pixels(tmp_path / "a.nc")
+            file["v"][step] = noise((40, 50), seed=step + 2)
+            assert_same_pixels(tmp_path / "a.nc")
+    assert_same_pixels(tmp_path / "a.nc")
+    assert how(cached(tmp_path / "a.nc")).read_method == "DIRECT"
+
+
+@pytest.mark.parametrize("change", ["rename", "truncate"])
+@pytest.mark.parametrize("options", ["COMPRESS=DEFLATE", "COMPRESS=JPEG"])
+def test_an_open_handle_on_a_file_that_is_replaced_or_cut_acts_as_stock(tmp_path, change, options):
+    path, other = (write_tiff(tmp_path / f"{n}.tif", noise((900, 900), seed=n), options, "TILED=YES") for n in (1, 2))
+    handles = [stock(path), cached(path)]
+    for handle in handles:
+        handle.ReadRaster(0, 0, 300, 300)
+    other.rename(path) if change == "rename" else os.truncate(path, 1000)
+    outcomes = []
+    for handle in handles:
+        try:
+            outcomes.append(pixels(handle))
+        except RuntimeError:
+            outcomes.append("error")
+    assert outcomes[0] == outcomes[1]
+    assert (outcomes[0] == "error") == (change == "truncate")
+    assert_same_pixels(write_tiff(path, noise((900, 900), seed=3), options, "TILED=YES"))
+
+
+@pytest.mark.parametrize("holder", ["classic", "multidimensional"])
+@pytest.mark.parametrize("direct", ["YES", "NO"])
+def test_a_netcdf_file_replaced_while_another_handle_is_open(tmp_path, configure, holder, direct):
+    configure(RCACHE_DIRECT_DECODE=direct)
+    for name, value in (("a.nc", 1), ("b.nc", 2)):
+        source = write_tiff(tmp_path / "a.tif", noise((90, 90), seed=value))
+        gdal.Translate(str(tmp_path / name), str(source), options="-co FORMAT=NC4 -co COMPRESS=DEFLATE")
+    path, expected = tmp_path / "a.nc", pixels(stock(tmp_path / "b.nc"))
+    old = gdal.OpenEx(str(path), gdal.OF_RASTER if holder == "classic" else gdal.OF_MULTIDIM_RASTER)
+    (tmp_path / "b.nc").rename(path)
+    assert_same_pixels(path)
+    del old
+    assert pixels(cached(path)) == expected

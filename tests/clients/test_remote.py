@@ -14,7 +14,7 @@ from osgeo import gdal
 import rcache
 from make_samples import scene, write_cube
 from servers import FaultyServer, nginx
-from support import assert_same_pixels, cached, counting, how, noise, pixels, run, stock, write_tiff
+from support import OF_INTERNAL, assert_same_pixels, cached, counting, how, noise, pixels, run, stock, write_tiff
 
 IMAGES = {
     "deflate.tif": "-of COG -co COMPRESS=DEFLATE -co BLOCKSIZE=128",
@@ -101,16 +101,16 @@ def test_nginx_serves_each_chunk_once(files, name):
         )
 
 
-@pytest.mark.parametrize("name", [*NAMES, ZARR])
+@pytest.mark.parametrize("name", ["@/deflate.tif", "@/jpeg.tif", "@/raw.tif", "@/strips.tif", "@/a.grb2", ZARR])
 @pytest.mark.parametrize("window", [(), (130, 140, 200, 250), (300, 300, 1, 1)], ids=str)
 def test_no_more_requests_than_stock(server, name, window):
-    remote = name.replace("@", server.url)
-    skip_unless_gdal_opens(remote)
     outcomes = []
-    for opener in (stock, cached):
+    for flags in (gdal.OF_RASTER | OF_INTERNAL, gdal.OF_RASTER):
         gdal.VSICurlClearCache()
         server.requests.clear()
-        outcomes.append((opener(remote).ReadRaster(*window), list(server.requests)))
+        with counting() as counts:
+            outcomes.append((gdal.OpenEx(name.replace("@", server.url), flags).ReadRaster(*window), server.requests[:]))
+    assert counts.loads > 0
     assert outcomes[0][0] == outcomes[1][0]
     assert len(outcomes[1][1]) <= len(outcomes[0][1])
 
@@ -231,7 +231,7 @@ def test_a_long_transfer_goes_in_several_batches(tmp_path, own_server):
     aged(write_tiff(tmp_path / "a.tif", values, "TILED=YES"))
     rcache.set_memory_limit(2**26)
     assert cached(f"{own_server.url}/a.tif").ReadRaster() == values.tobytes()
-    assert 5 < len(own_server.requests) < 16
+    assert 5 < sum(span is not None for _, _, span in own_server.requests) < 16
 
 
 def test_remote_zarr_is_kept_for_its_handle_only(server):
@@ -273,3 +273,18 @@ def test_an_archive_in_memory_is_left_alone(files):
     gdal.FileFromMemBuffer("/vsimem/all.zip", (files / "all.zip").read_bytes())
     assert gdal.Open("/vsizip//vsimem/all.zip/raw.tif").GetMetadataItem("CHUNK_LOADS", "RCACHE") is None
     gdal.Unlink("/vsimem/all.zip")
+
+
+def test_reopening_for_small_windows_brings_the_rest_along(server, configure):
+    configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")
+    name, rng = f"{server.url}/deflate.tif", np.random.default_rng(0)
+    source = stock(name)
+    expected, crs = source.ReadAsArray(), source.GetProjection()
+    server.requests.clear()
+    with counting() as counts:
+        for left, top in rng.integers(0, 800, (300, 2)).tolist():
+            dataset = cached(name)
+            assert dataset.GetProjection() == crs
+            assert np.array_equal(dataset.ReadAsArray(left, top, 9, 9), expected[:, top : top + 9, left : left + 9])
+    assert counts.loads <= 64
+    assert len(server.requests) < 32

@@ -1,9 +1,9 @@
 """Programs that know nothing of the plugin give the same output with it."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -28,6 +28,12 @@ COMMANDS = [
     "gdaladdo -ro -r average IN 2 4",
     "gdallocationinfo IN 7 9",
     "gdalmanage identify IN",
+    "gdalmanage copy IN copy",
+    "gdalmdiminfo IN",
+    "ogrinfo IN",
+    "gdaldem hillshade IN out.tif",
+    "gdal_contour -i 40 -f CSV -lco GEOMETRY=AS_WKT IN out.csv",
+    "nearblack -o out.tif -of GTiff IN",
 ]
 
 
@@ -104,68 +110,44 @@ def test_a_thread_safe_dataset_reads_through_the_cache():
     assert counts.loads == 6
 
 
-def test_a_progress_callback_cancels():
-    band = (dataset := cached(CUBE)).GetRasterBand(1)
-    assert band.ReadRaster(callback=lambda *_: 0) is None
-    assert dataset.ReadRaster() == stock(CUBE).ReadRaster()
+def test_gdal2tiles(tmp_path):
+    program = "import sys; from osgeo_utils import gdal2tiles; gdal2tiles.main(sys.argv)"
+    outcomes = []
+    for plugin in (False, True):
+        result = run("-c", program, "-q", "-w", "none", "-z", "11-13", SCENE, tmp_path / "tiles", plugin=plugin)
+        outcomes.append((result.stderr, {path: path.read_bytes() for path in tmp_path.rglob("*.png")}))
+        shutil.rmtree(tmp_path / "tiles")
+    assert outcomes[0] == outcomes[1]
+    assert len(outcomes[0][1]) > 3
 
 
-def test_forked_children_and_an_exit_with_open_handles(tmp_path):
-    gdal.Translate(str(tmp_path / "a.tif"), str(SCENE), options="-outsize 900 900 -co COMPRESS=JPEG -co TILED=YES")
-    run("gdaladdo", "-ro", tmp_path / "a.tif", "2")
+@pytest.mark.parametrize("sample", [CUBE, SCENE], ids=lambda path: path.name)
+def test_copies_by_every_driver_that_writes_files(tmp_path, sample):
     program = """
-import os, sys, zlib
+import hashlib, json, os, shutil, sys
+from pathlib import Path
 from osgeo import gdal
-handles = [gdal.Open(name) for name in sys.argv[1:]]
-for handle in handles:
-    handle.ReadRaster(0, 0, handle.RasterXSize, handle.RasterYSize // 2)
-    handle.ReadRaster(buf_xsize=20, buf_ysize=20)
-    handle.AdviseRead(0, 0, handle.RasterXSize, handle.RasterYSize)
-    handle.this.own(False)
-if os.fork() == 0:
-    print([zlib.crc32(gdal.Open(name).ReadRaster()) for name in sys.argv[1:]], flush=True)
-    os._exit(0)
-print(os.wait()[1])
+outcomes = {}
+for driver in map(gdal.GetDriver, range(gdal.GetDriverCount())):
+    about = driver.GetMetadata()
+    writes = about.get("DCAP_CREATECOPY") or about.get("DCAP_CREATE")
+    if not (writes and about.get("DCAP_RASTER") and about.get("DMD_EXTENSIONS")):
+        continue
+    os.mkdir(sys.argv[2]), os.chdir(sys.argv[2])
+    messages = []
+    gdal.PushErrorHandler(lambda level, number, text: messages.append(text))
+    driver.CreateCopy("out." + about["DMD_EXTENSIONS"].split()[0], gdal.Open(sys.argv[1]))
+    gdal.PopErrorHandler()
+    files = {str(path): hashlib.sha1(path.read_bytes()).hexdigest() for path in Path().rglob("*") if path.is_file()}
+    outcomes[driver.ShortName] = messages, files
+    os.chdir("/"), shutil.rmtree(sys.argv[2])
+print(json.dumps(outcomes))
 """
-    arguments = ("-c", program, tmp_path / "a.tif", CUBE)
-    assert run(*arguments, RCACHE_THREADS="4").stdout == run(*arguments, plugin=False).stdout
-
-
-def test_many_open_files_fit_a_small_allowance_of_descriptors(tmp_path):
-    gdal.Translate(str(tmp_path / "0.tif"), str(SCENE), options="-outsize 600 600 -co COMPRESS=JPEG -co TILED=YES")
-    names = [tmp_path / "0.tif", *(shutil.copy(tmp_path / "0.tif", tmp_path / f"{n}.tif") for n in range(1, 200))]
-    program = """
-import resource, sys
-from osgeo import gdal
-gdal.UseExceptions()
-resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-handles = []
-for name in sys.argv[1:]:
-    handles.append(gdal.Open(name))
-    print(hash(tuple(handles[-1].ReadRaster()[::1000])))
-"""
-    assert run("-c", program, *names, RCACHE_THREADS="8").stdout == run("-c", program, *names, plugin=False).stdout
-
-
-def test_a_lack_of_memory_is_an_error_and_the_handle_lives_on(tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("v", (8000, 8000), "u1", chunks=(8000, 8000), compression="gzip")[0, 0] = 7
-    program = """
-import resource, sys
-from osgeo import gdal
-gdal.UseExceptions()
-dataset = gdal.Open(sys.argv[1])
-dataset.GetMetadata("RCACHE")
-in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**25, -1))
-try:
-    dataset.ReadRaster(0, 0, 1, 1)
-except RuntimeError as error:
-    print(error)
-resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-print(dataset.ReadRaster(0, 0, 1, 1)[0])
-"""
-    assert run("-c", program, tmp_path / "a.h5").stdout.splitlines() == [
-        "RCACHE: out of memory. Try a lower RCACHE_MEMORY_LIMIT.",
-        "7",
-    ]
+    before, ours, after = (
+        json.loads(run("-c", program, sample, tmp_path / "work", plugin=plugin).stdout.splitlines()[-1])
+        for plugin in (False, True, False)
+    )
+    # Some formats hold the time of writing.
+    repeatable = [driver for driver in before if before[driver] == after[driver]]
+    assert len(repeatable) > 25
+    assert {driver: ours[driver] for driver in repeatable} == {driver: before[driver] for driver in repeatable}

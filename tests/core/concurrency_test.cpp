@@ -18,7 +18,7 @@ void on_threads(int count, const std::function<void(int)>& work) {
 
 TEST(Concurrency, RacingMissesLoadEachChunkOnce) {
   CacheManager manager;
-  manager.pool().set_threads(4);
+  manager.set_threads(4);
   FakeSource source({4, 200, 200}, {2, 25, 25});
   source.threads = 4;
   source.before_load = [](std::int64_t /*index*/) { std::this_thread::yield(); };
@@ -34,7 +34,7 @@ TEST(Concurrency, RacingMissesLoadEachChunkOnce) {
 
 TEST(Concurrency, TheMissesOfOneRequestLoadTogether) {
   CacheManager manager;
-  manager.pool().set_threads(3);
+  manager.set_threads(3);
   FakeSource source({30, 10}, {10, 10});
   source.threads = 3;
   std::latch all_loading(3);
@@ -45,7 +45,7 @@ TEST(Concurrency, TheMissesOfOneRequestLoadTogether) {
 
 TEST(Concurrency, WhatFailsOnAWorkerIsTriedOnTheCallersThread) {
   CacheManager manager;
-  manager.pool().set_threads(4);
+  manager.set_threads(4);
   FakeSource source({400, 10}, {10, 10});
   source.threads = 4;
   source.before_load = [caller = std::this_thread::get_id()](std::int64_t /*index*/) {
@@ -58,7 +58,7 @@ TEST(Concurrency, WhatFailsOnAWorkerIsTriedOnTheCallersThread) {
 
 TEST(Concurrency, TheAccountsSurviveEverythingAtOnce) {
   CacheManager manager;
-  manager.pool().set_threads(3);
+  manager.set_threads(3);
   FakeSource source({6, 300, 300}, {3, 40, 50});
   source.threads = 3;
   std::atomic<int> attempts = 0;
@@ -99,7 +99,7 @@ TEST(Concurrency, TheAccountsSurviveEverythingAtOnce) {
 #ifndef __SANITIZE_THREAD__  // which cannot follow a child's new threads
 TEST(Concurrency, AForkedChildKeepsChunksAndForgetsLoadsInFlight) {
   CacheManager& manager = CacheManager::instance();
-  manager.pool().set_threads(2);
+  manager.set_threads(2);
   FakeSource source({100, 10}, {10, 10});
   source.threads = 2;
   FakeHandle(manager, "file", source).read({0}, {0, 50}, {0, 10});

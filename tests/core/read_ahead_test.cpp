@@ -9,7 +9,7 @@ namespace {
 class ReadAhead : public testing::Test {
  protected:
   ReadAhead() {
-    manager_.pool().set_threads(2);
+    manager_.set_threads(2);
     source_.threads = 2;
   }
 
@@ -51,13 +51,13 @@ TEST_F(ReadAhead, TakesAdviceThatFits) {
   EXPECT_TRUE(arrives(2, 5, 5) && arrives(2, 6, 5));
   set_budget(manager_, 100 * kKiB);
   handle_.reader.advise(layers, {0, 200}, {0, 200});
-  manager_.pool().stop();
+  manager_.stop_threads();
   EXPECT_EQ(source_.loads, 2);
 }
 
 TEST_F(ReadAhead, RandomAccessStartsNone) {
   for (const std::int64_t place : {150, 20, 90, 40, 180}) handle_.read({place % 16}, {place, 10}, {190 - place, 10});
-  manager_.pool().stop();
+  manager_.stop_threads();
   EXPECT_EQ(source_.loads, 5);
 }
 
@@ -79,7 +79,7 @@ TEST_F(ReadAhead, StopsAtClose) {
   FakeHandle(manager_, "other", source).reader.advise(layers, {0, 2000}, {0, 200});
   closed = true;
   const std::int64_t loads = source.loads;
-  manager_.pool().stop();
+  manager_.stop_threads();
   EXPECT_EQ(source.loads, loads);
 }
 

@@ -22,7 +22,7 @@ TEST(Reading, RandomSelectionsOfRandomGridsMatchAndAreAccountedFor) {
     FakeSource source(shape, chunk, between(0, chunk[chunk.size() - 2] - 1));
     source.threads = 3;
     CacheManager manager;
-    manager.pool().set_threads(static_cast<int>(between(1, 3)));
+    manager.set_threads(static_cast<int>(between(1, 3)));
     const std::int64_t budget = round % 2 == 0 ? 64 * kMiB : between(0, 60 * kKiB);
     set_budget(manager, budget);
     const auto product = manager.register_product("file", "1");

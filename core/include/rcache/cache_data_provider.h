@@ -45,8 +45,8 @@ class CacheDataProvider {
   // is about to read, and none when it has ended; nothing is read ahead, and small chunks are stored too.
   virtual bool remote() const { return false; }
   virtual void expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> /*chunks*/) {}
-  // Threads worth having beyond the pool's, because reads mostly wait.
-  virtual int waiting_threads() const { return 0; }
+  // Whether reads mostly wait, so that more of them than there are cores should run at once.
+  virtual bool mostly_waits() const { return false; }
 
   // For a stream that decodes only from the top: the row that comes next. Chunks on the way are then kept too.
   virtual std::optional<std::int64_t> next_row() const { return std::nullopt; }

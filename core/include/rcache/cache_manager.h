@@ -86,7 +86,13 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   std::shared_ptr<ChunkStore> store();
   CacheStatistics statistics();
   VariableCounts snapshot(const VariableCounts& live);
+  // The most threads that decode for one request. With 1, no thread is started at all.
+  void set_threads(int threads);
+  // They start again when there is work.
+  void stop_threads();
   WorkerPool& pool() { return pool_; }
+  // Threads for work that mostly waits for a network.
+  WorkerPool& transfer_pool() { return transfer_pool_; }
 
   // The product that all callers with this path and version share. Its chunks stay when the last one lets go.
   std::shared_ptr<ProductCache> register_product(const std::string& path, const std::string& version,
@@ -152,6 +158,7 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   alignas(64) std::atomic<std::uint64_t> changes_ = 0;  // chunks that entered or left, and batches that ended
 
   alignas(64) WorkerPool pool_;
+  WorkerPool transfer_pool_;
   std::mutex mutex_;  // guards all below, and the bookkeeping of every product and variable; never held for long
   std::condition_variable load_ended_;
   CacheStatistics totals_;

@@ -19,6 +19,7 @@ struct ReadOptions {
   std::string_view accessor = kDefaultAccessor;
   // Told the fraction done, on the reading thread. It cancels by throwing.
   std::function<void(double)> progress;
+  bool first_of_its_handle = false;
 };
 
 // The chunks of one variable. Every method may be called from any thread.
@@ -93,6 +94,7 @@ class VariableCache {
   std::uint64_t cut_in_pass_ = 0;
   std::int64_t pass_chunks_ = 0;
   std::int64_t previous_pass_chunks_ = 0;
+  std::int64_t fetches_saved_ = 0;  // by hits of new handles, less what has been loaded on the strength of that
 };
 
 // Copies a selection straight from the provider, in parallel, for data that is not worth keeping.

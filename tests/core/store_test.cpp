@@ -1,0 +1,63 @@
+#include <cstdlib>
+#include <filesystem>
+#include <thread>
+
+#include "fake_source.h"
+#include "rcache/store_folder.h"
+
+namespace rcache {
+namespace {
+
+class Store : public testing::Test {
+ protected:
+  void SetUp() override { ASSERT_NE(mkdtemp(folder.data()), nullptr); }
+  void TearDown() override { std::filesystem::remove_all(folder); }
+
+  // Reads 64 chunks of 16 KiB through a new manager, on four threads.
+  CacheStatistics read_all(FakeSource& source, Scope scope, std::int64_t limit = 4 * kMiB) const {
+    CacheManager manager;
+    manager.set_threads(source.threads = 4);
+    manager.set_store(std::make_shared<ChunkStore>(folder, limit));
+    VariableReader reader(manager.register_product("file", "1", scope), source, "v");
+    const std::vector<std::int64_t> layers = {0};
+    const Selection all{layers, AxisSelection(0, 512), AxisSelection(0, 512)};
+    check_read(all, [&](const Target& target) { reader.read(all, target); });
+    EXPECT_EQ(manager.store()->take_warning(), "");
+    return manager.statistics();
+  }
+
+  std::string folder = std::filesystem::temp_directory_path() / "rcache-XXXXXX";
+};
+
+TEST_F(Store, ServesAnotherManagerTheSameVersionOnly) {
+  FakeSource source({512, 512}, {64, 64});
+  EXPECT_EQ(read_all(source, Scope::kMachine).loads, 64);
+  const CacheStatistics again = read_all(source, Scope::kMachine);
+  EXPECT_EQ(std::pair(again.loads, again.store_hits), (std::pair<std::int64_t, std::int64_t>(0, 64)));
+  source.version = 1;
+  EXPECT_EQ(read_all(source, Scope::kMachine).loads, 64);
+  FakeSource other_chunks({512, 512}, {32, 128});
+  EXPECT_EQ(read_all(other_chunks, Scope::kMachine).loads, 64);
+}
+
+TEST_F(Store, TakesNothingThatOnlyOneProcessCanIdentify) {
+  FakeSource source({512, 512}, {64, 64});
+  read_all(source, Scope::kProcess);
+  source.version = CacheDataProvider::kLocalVersion;
+  read_all(source, Scope::kMachine);
+  EXPECT_EQ(StoreFolder(folder).usage().entries, 0);
+}
+
+TEST_F(Store, StaysWithinItsLimitEvenIfTheCountIsLost) {
+  FakeSource source({512, 512}, {64, 64});
+  for (; source.version < 3; ++source.version) {
+    read_all(source, Scope::kMachine, 500 * kKiB);
+    EXPECT_GT(StoreFolder(folder).usage().bytes, 300 * kKiB);
+    EXPECT_LE(StoreFolder(folder).usage().bytes, 500 * kKiB);
+    std::filesystem::resize_file(folder + "/rcache/lock", 3);
+  }
+  EXPECT_EQ(StoreFolder(folder).trim(0).entries, 0);
+}
+
+}  // namespace
+}  // namespace rcache

@@ -1,0 +1,18 @@
+# Every build compiles the fuzzers. `./dev fuzz` builds with clang, and links and runs them.
+option(RCACHE_FUZZ "Link the fuzzers with libFuzzer" OFF)
+
+set(driver ${PROJECT_SOURCE_DIR}/driver)
+set(names_sources ${driver}/dataset_name.cpp ${driver}/file_stamp.cpp ${driver}/virtual_path.cpp)
+set(codecs_sources ${driver}/sources/codec_pipeline.cpp ${driver}/sources/kernels.cpp)
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libdeflate libzstd)
+
+foreach(name names sizes store codecs grid)
+  if(RCACHE_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp ${${name}_sources})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer LINKER:--as-needed)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_include_directories(fuzz_${name} PRIVATE ${driver})
+  target_link_libraries(fuzz_${name} PRIVATE rcache_core GDAL::GDAL PkgConfig::CODECS)
+endforeach()
