@@ -23,8 +23,17 @@ if(RCACHE_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+# A conda prefix's libraries need its newer C++ runtime, which the loader finds and the system's linker does not.
+add_link_options(LINKER:--allow-shlib-undefined)
+
+find_package(GDAL CONFIG REQUIRED)
+# Where that GDAL looks for plugins unless it is told otherwise.
+get_target_property(gdal_library GDAL::GDAL LOCATION)
+cmake_path(REPLACE_FILENAME gdal_library gdalplugins OUTPUT_VARIABLE gdal_plugins)
+
 add_subdirectory(core)
 add_subdirectory(driver)
+add_subdirectory(packaging)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

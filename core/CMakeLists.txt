@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(rcache_core STATIC
   src/accessor.cpp
@@ -21,5 +20,9 @@ add_library(rcache_core STATIC
   src/variable_read.cpp
   src/variable_reader.cpp
   src/worker_pool.cpp)
-target_include_directories(rcache_core PUBLIC include)
-target_link_libraries(rcache_core PUBLIC Threads::Threads PRIVATE PkgConfig::XXHASH)
+add_library(rcache::core ALIAS rcache_core)
+set_target_properties(rcache_core PROPERTIES EXPORT_NAME core)
+target_compile_features(rcache_core PUBLIC cxx_std_20)
+target_include_directories(rcache_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(rcache_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(rcache_core PUBLIC Threads::Threads)

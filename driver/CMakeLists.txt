@@ -1,5 +1,4 @@
 # All of these must be the copies that GDAL itself loads.
-find_package(GDAL CONFIG REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libdeflate libzstd)
@@ -17,6 +16,7 @@ add_library(gdal_RCACHE SHARED
   file_stamp.cpp
   header_memo.cpp
   layer_reader.cpp
+  options.cpp
   plugin.cpp
   raster_request.cpp
   report.cpp
@@ -50,3 +50,18 @@ target_include_directories(gdal_RCACHE SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
 # Its fork and exit handlers must outlive a dlclose().
 target_link_options(gdal_RCACHE PRIVATE LINKER:-z,nodelete LINKER:--as-needed)
 set_target_properties(gdal_RCACHE PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+
+find_package(CLI11 CONFIG REQUIRED)
+add_executable(rcache
+  options.cpp
+  tool/bounding_box.cpp
+  tool/doctor.cpp
+  tool/explain.cpp
+  tool/main.cpp
+  tool/store.cpp
+  tool/tool.cpp
+  tool/warm.cpp)
+target_include_directories(rcache PRIVATE .)
+target_compile_definitions(rcache PRIVATE RCACHE_VERSION="${PROJECT_VERSION}" RCACHE_GDAL_PLUGINS="${gdal_plugins}")
+target_link_libraries(rcache PRIVATE gdal_RCACHE rcache_core GDAL::GDAL CLI11::CLI11 ${CMAKE_DL_LIBS})
+set_target_properties(rcache PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -246,6 +246,8 @@ void LayerReader::describe(CPLStringList& items) {
   }
   if (reader_) {
     items.SetNameValue("CHUNK_SHAPE", shape_text(reader_->variable().grid().descriptor().chunk_shape).c_str());
+    items.SetNameValue("SHAPE", shape_text(reader_->variable().grid().descriptor().shape).c_str());
+    items.SetNameValue("CODEC", route_->codec.empty() ? layers_.format->driver : route_->codec.c_str());
     items.SetNameValue("SHARED", route_->shared ? "YES" : "NO");
   }
   items.SetNameValue("CACHED", reader_ ? "YES" : "NO");

@@ -1,5 +1,7 @@
 // Registers the driver, and decides which opens it takes.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -111,6 +113,22 @@ GDALDataset* open(GDALOpenInfo* info) {
   }
 }
 
+// Asks the GDAL that is loading the plugin, which in Python need not be the one that the plugin's own calls reach.
+// A mismatch is a warning: GDAL_CHECK_VERSION's error would end a program that turns errors into exceptions.
+bool suits_the_gdal_at(const void* address) {
+  Dl_info caller{};
+  void* const library = dladdr(address, &caller) != 0 ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  const auto version_info = reinterpret_cast<decltype(&GDALVersionInfo)>(dlsym(library, "GDALVersionInfo"));
+  const auto raise = reinterpret_cast<decltype(&CPLError)>(dlsym(library, "CPLError"));
+  if (library != nullptr) dlclose(library);
+  if (version_info == nullptr || raise == nullptr) return true;  // a program that links to the plugin
+  constexpr int kMinorVersion = GDAL_COMPUTE_VERSION(0, 1, 0);
+  if (std::atoi(version_info("VERSION_NUM")) / kMinorVersion == GDAL_VERSION_NUM / kMinorVersion) return true;
+  raise(CE_Warning, CPLE_AppDefined, "RCACHE is off: it was built for GDAL %d.%d, and this is GDAL %s.",
+        GDAL_VERSION_MAJOR, GDAL_VERSION_MINOR, version_info("RELEASE_NAME"));
+  return false;
+}
+
 // No worker may be inside GDAL or a codec while those are torn down.
 void shut_down() {
   CacheManager::instance().stop_threads();
@@ -122,7 +140,8 @@ void shut_down() {
 
 // NOLINTNEXTLINE(readability-identifier-naming): GDAL derives the name from the file's.
 extern "C" RCACHE_API void GDALRegister_RCACHE() {
-  if (!GDAL_CHECK_VERSION(rcache::kDriver) || GDALGetDriverByName(rcache::kDriver) != nullptr) return;
+  if (!rcache::suits_the_gdal_at(__builtin_return_address(0)) || GDALGetDriverByName(rcache::kDriver) != nullptr)
+    return;
   auto* const driver = new GDALDriver;
   driver->SetDescription(rcache::kDriver);
   driver->SetMetadataItem(GDAL_DCAP_RASTER, "YES");

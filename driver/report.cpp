@@ -12,6 +12,8 @@
 #include <sstream>
 #include <vector>
 
+#include "json_text.h"
+
 namespace rcache {
 namespace {
 
@@ -45,13 +47,6 @@ struct Report {
 Report& report() {
   static auto* const instance = new Report;
   return *instance;
-}
-
-// A file's name may be any bytes, and JSON must be Unicode.
-std::string as_utf8(const std::string& text) {
-  if (CPLIsUTF8(text.c_str(), -1) != 0) return text;
-  const std::unique_ptr<char, decltype(&VSIFree)> ascii(CPLForceToASCII(text.c_str(), -1, '?'), VSIFree);
-  return ascii.get();
 }
 
 std::string as_json(const Report& from) {

@@ -1,12 +1,9 @@
 find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
-find_package(GDAL CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PROJ REQUIRED IMPORTED_TARGET proj)
 # The interpreter whose GDAL bindings use this GDAL: a conda prefix's, or else the system's.
 find_program(RCACHE_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIXES bin NO_DEFAULT_PATH REQUIRED)
-# A conda prefix's libraries need its newer C++ runtime, which the loader finds and the system's linker does not.
-add_link_options(LINKER:--allow-shlib-undefined)
 
 add_executable(core_tests
   core/accessor_test.cpp
@@ -32,11 +29,13 @@ set_target_properties(model_test PROPERTIES ENABLE_EXPORTS ON)
 add_test(NAME model COMMAND model_test --gtest_brief=1)
 
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/by_hand ${PROJECT_BINARY_DIR} ${RCACHE_PYTHON})
 set_tests_properties(driver model clients PROPERTIES
   ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
-  ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins")
+  ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins;PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin")
 
 add_subdirectory(fuzz)
+add_subdirectory(../examples/reader reader)
 
 add_executable(warm_window bench/warm_window.cpp)
 target_link_libraries(warm_window PRIVATE GDAL::GDAL benchmark::benchmark)

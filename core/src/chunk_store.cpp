@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+// So that programs which link to the cache need no further library.
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>

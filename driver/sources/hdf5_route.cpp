@@ -128,6 +128,7 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, RawFile&,
                           GdalProvider::Access::kSerial, "its storage could not be inspected");
   }
 
+  route.codec = variable->filter_names.empty() ? "none" : variable->filter_names;
   // The same for every name of the variable.
   if (!variable->path.empty()) route.variable = variable->path;
   if (!settings.direct_decode || !variable->obstacle.empty()) {
@@ -139,8 +140,7 @@ Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, RawFile&,
   route.variable += "\ndirect";
   route.provider = std::make_unique<Hdf5Provider>(variable);
   route.direct = true;
-  for (const Codec codec : variable->codecs)
-    route.reason += (route.reason.empty() ? "" : ", ") + std::string(name_of(codec));
+  route.reason = route.codec;
   return route;
 }
 

@@ -68,8 +68,7 @@ void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
 }
 
 std::string Hdf5Variable::inspect_filters(hid_t creation) {
-  unsigned chunk_options = 0;
-  if (H5Pget_chunk_opts(creation, &chunk_options) < 0 || chunk_options != 0) return "its edge chunks are not filtered";
+  std::string found;
   int compressors = 0;
   for (int position = 0; position < H5Pget_nfilters(creation); ++position) {
     unsigned flags = 0;
@@ -77,19 +76,24 @@ std::string Hdf5Variable::inspect_filters(hid_t creation) {
     std::size_t values = 1;
     const H5Z_filter_t filter =
         H5Pget_filter2(creation, static_cast<unsigned>(position), &flags, &values, &first_value, 0, nullptr, nullptr);
+    const std::size_t known = codecs.size();
     // Where libhdf5 has no zstd plugin, stock GDAL cannot read the variable either.
     if (filter == H5Z_FILTER_DEFLATE || (filter == kZstdFilter && H5Zfilter_avail(filter) > 0)) {
       codecs.push_back(filter == kZstdFilter ? Codec::kZstd : Codec::kDeflate);
-      if (++compressors > 1) return "it is compressed twice";
+      if (++compressors > 1) found = "it is compressed twice";
     } else if (filter == H5Z_FILTER_SHUFFLE && first_value == size_of(stored.type)) {
       codecs.push_back(Codec::kShuffle);
     } else if (filter == H5Z_FILTER_FLETCHER32) {
       codecs.push_back(Codec::kFletcher32);
     } else {
-      return "it uses HDF5 filter " + std::to_string(filter);
+      found = "it uses HDF5 filter " + std::to_string(filter);
     }
+    filter_names += (position > 0 ? ", " : "") +
+                    (codecs.size() > known ? name_of(codecs.back()) : "filter " + std::to_string(filter));
   }
-  return {};
+  unsigned chunk_options = 0;
+  return H5Pget_chunk_opts(creation, &chunk_options) < 0 || chunk_options != 0 ? "its edge chunks are not filtered"
+                                                                               : found;
 }
 
 std::string Hdf5Variable::inspect_type(hid_t dataset) {

@@ -25,6 +25,7 @@ struct Hdf5Variable final : ProductNotes {
   VariableDescriptor stored;
   std::string obstacle;  // to direct decoding; empty if there is none
 
+  std::string filter_names;
   std::vector<Codec> codecs;
   bool big_endian = false;
   bool is_signed = false;

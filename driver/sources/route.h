@@ -47,6 +47,7 @@ struct Route {
   bool shared = false;                       // with other handles
   bool direct = false;                       // decoded by the plugin
   std::string reason;
+  std::string codec;  // if the format has several
 
   std::int64_t strip_rows = 0;  // if chunks are groups of strips that could each be decoded alone
   // What the source driver does with a request that is not plain.

@@ -192,6 +192,7 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   const std::string compression = layers.structure("COMPRESSION");
   const VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
   Route route = Route::cached(layers);
+  route.codec = compression.empty() ? "none" : compression;
   const auto notes = std::static_pointer_cast<const TiffNotes>(
       route.product->notes(route.variable, [&] { return inspect(layers, blocks, route.shared); }));
   const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
@@ -220,7 +221,7 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   if (!obstacle.empty()) return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
   route.provider = std::make_unique<TiffProvider>(layers, chunks, blocks, notes);
   route.direct = true;
-  route.reason = !worth_keeping ? kUncompressed : compression.empty() ? "uncompressed" : compression;
+  route.reason = !worth_keeping ? kUncompressed : route.codec;
   route.variable += " direct";
   if (!worth_keeping) route.product.reset();
   return route;

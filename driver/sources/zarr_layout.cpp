@@ -21,15 +21,15 @@ Extents extents_of(const CPLJSONArray& array) {
   return extents;
 }
 
-bool compresses(const CPLJSONArray& codecs) {
+std::string compressors_among(const CPLJSONArray& codecs) {
+  std::string names;
   for (int i = 0; i < codecs.Size(); ++i) {
     const std::string name = codecs[i].GetString("name");
-    if (name == "sharding_indexed" ? compresses(codecs[i].GetArray("configuration/codecs"))
-                                   : name != "bytes" && name != "endian") {
-      return true;
-    }
+    const std::string more =
+        name == "sharding_indexed" ? compressors_among(codecs[i].GetArray("configuration/codecs")) : name;
+    if (!more.empty() && more != "bytes" && more != "endian") names += (names.empty() ? "" : ", ") + more;
   }
-  return false;
+  return names;
 }
 
 // None if the folder is not an array's.
@@ -49,7 +49,8 @@ std::optional<ZarrLayout> array_in(const fs::path& folder) {
     layout.file_shape = extents_of(json.GetArray("chunks"));
     layout.separator = json.GetString("dimension_separator", ".");
     if (layout.separator.empty()) layout.separator = ".";
-    layout.compressed = json["compressor"].GetType() == CPLJSONObject::Type::Object;
+    if (json["compressor"].GetType() == CPLJSONObject::Type::Object)
+      layout.codec = json.GetString("compressor/id", "?");
     return layout;
   }
   const std::string encoding = json.GetString("chunk_key_encoding/name");
@@ -59,7 +60,7 @@ std::optional<ZarrLayout> array_in(const fs::path& folder) {
   }
   layout.separator = json.GetString("chunk_key_encoding/configuration/separator", encoding == "v2" ? "." : "/");
   layout.key_prefix = encoding == "v2" ? "" : "c" + layout.separator;
-  layout.compressed = compresses(json.GetArray("codecs"));
+  layout.codec = compressors_among(json.GetArray("codecs"));
   return layout;
 }
 

@@ -21,7 +21,7 @@ struct ZarrLayout {
   Extents file_shape;  // of a chunk, or of a shard
   std::string key_prefix;
   std::string separator;
-  bool compressed = false;
+  std::string codec;     // empty if it is not compressed, or not known
   bool one_row = false;  // the array has one axis; the shapes here have a row axis before it
 
   // None unless the name leads to exactly one array, laid out in a known way.

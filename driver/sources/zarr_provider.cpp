@@ -201,7 +201,7 @@ Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
                           "its chunk files could not be identified");
   }
   if (!layers.remote()) {
-    if (!layout->compressed) return Route::through_source(kUncompressed);
+    if (layout->codec.empty()) return Route::through_source(kUncompressed);
     route.product = file.shared_product(layout->folder, *version);
   } else if (place_of(layout->root) == Place::kArchive) {
     // On a network, each chunk's version would cost a request that the driver does not make.
@@ -212,6 +212,7 @@ Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
   route.variable = std::string("array\n") + GDALGetDataTypeName(layers.bands.front()->GetRasterDataType()) +
                    (layers.remote() ? layout->folder : "");
   route.first_layer = *first_layer;
+  route.codec = layout->codec;
   route.reason = "GDAL's codecs decode it, in parallel";
   route.provider = std::make_unique<ZarrProvider>(layers, std::move(*layout), *version);
   return route;

@@ -14,7 +14,19 @@ from osgeo import gdal
 import rcache
 from make_samples import scene, write_cube
 from servers import FaultyServer, nginx
-from support import OF_INTERNAL, assert_same_pixels, cached, counting, how, noise, pixels, run, stock, write_tiff
+from support import (
+    GDAL_VERSION,
+    OF_INTERNAL,
+    assert_same_pixels,
+    cached,
+    counting,
+    how,
+    noise,
+    pixels,
+    run,
+    stock,
+    write_tiff,
+)
 
 IMAGES = {
     "deflate.tif": "-of COG -co COMPRESS=DEFLATE -co BLOCKSIZE=128",
@@ -24,7 +36,7 @@ IMAGES = {
     "a.jp2": "-of JP2OpenJPEG -co BLOCKXSIZE=256 -co BLOCKYSIZE=256",
     "a.png": "",
     "a.grb2": "-of GRIB",
-    "classic.nc": "-b 1",
+    "classic.nc": "-b 1 -ot Int16 -co FORMAT=NC2",
 }
 NAMES = [*(f"@/{name}" for name in IMAGES), 'HDF5:"@/cube.nc"://temperature', 'NETCDF:"@/cube.nc":temperature']
 NAMES += ['HDF5:"@/raw.h5"://chunked', 'HDF5:"@/raw.h5"://contiguous', "/vsizip/@/all.zip/deflate.tif"]
@@ -214,6 +226,8 @@ def test_a_password_in_a_url_is_not_reported(server):
 
 @pytest.mark.parametrize("name", ["@/deflate.tif", 'HDF5:"@/cube.nc"://temperature', ZARR])
 def test_workers_use_the_credentials_of_the_reading_thread(files, server, configure, name):
+    if name == ZARR and GDAL_VERSION < (3, 7):
+        pytest.skip("this GDAL downloads chunks on a thread that lacks them")
     configure(RCACHE_THREADS="4")
     server.token = "secret"
     server.before_answer = lambda handler: seen.add(handler.headers.get("Authorization"))

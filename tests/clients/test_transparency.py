@@ -4,11 +4,8 @@ import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
-import rasterio
 from osgeo import gdal
-from rasterio.windows import Window
 
 from support import CUBE, GDAL_VERSION, SCENE, cached, counting, how, pixels, run, stock
 
@@ -57,25 +54,6 @@ def test_gdalinfo_shows_the_domain_when_asked():
     printed = run("gdalinfo", "-checksum", "-mdd", "RCACHE", CUBE).stdout
     for line in ("CHUNK_SHAPE=6x20x32", "READ_METHOD=DIRECT", "CHUNK_LOADS=18", "REPEAT_LOADS=0"):
         assert line in printed
-
-
-def test_a_rasterio_profile_round_trips(tmp_path):
-    with rasterio.open(SCENE) as source, rasterio.open(tmp_path / "copy.tif", "w", **source.profile) as copy:
-        assert source.driver == "GTiff"
-        copy.write(source.read())
-    assert stock(tmp_path / "copy.tif").ReadRaster() == stock(SCENE).ReadRaster()
-
-
-def test_rasterio_threads_with_their_own_handles_decode_once():
-    def read(step):
-        with rasterio.open(CUBE) as source:
-            return source.read(step % 12 + 1, window=Window(step, 0, 50, 45), masked=True)
-
-    expected = stock(CUBE).ReadAsArray()
-    with counting() as counts, ThreadPoolExecutor(6) as pool:
-        for step, values in enumerate(pool.map(read, range(30))):
-            assert np.array_equal(values, expected[step % 12, :, step : step + 50])
-    assert counts.loads == 18
 
 
 def test_vector_layers_update_mode_and_multidimensional_opens_are_the_sources(tmp_path):

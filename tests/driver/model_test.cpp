@@ -180,14 +180,21 @@ class Actor {
     const int x = below(kSide);
     const int width = 1 + below(kSide - x);
     const int height = 1 + below(150);
-    read_faults::on_this_thread(with_faults);
-    // A sweep, so that the plugin reads ahead.
-    for (int y = below(kSide - height), reads = 1 + below(4); y + height <= kSide && reads-- > 0; y += height) {
-      EXPECT_TRUE(handle->reads_right(x, y, width, height, with_faults)) << handle->file->path;
-      if (with_faults) break;
+    const int top = below(kSide - height);
+    if (with_faults) {
+      // JPEG decoders paper over missing bytes, so stock GDAL may then give anything. Later handles must not.
+      File& file = *handle->file;
+      read_faults::on_this_thread(true);
+      EXPECT_TRUE(handle->reads_right(x, top, width, height, true) || file.path.stem() == "jpeg") << file.path;
+      read_faults::on_this_thread(false);
+      handles_.erase(handle);
+      EXPECT_TRUE(Handle(file).reads_right(x, top, width, height, false)) << file.path << " after a fault";
+      return;
     }
-    read_faults::on_this_thread(false);
-    if (with_faults) handles_.erase(handle);
+    // A sweep, so that the plugin reads ahead.
+    for (int y = top, reads = 1 + below(4); y + height <= kSide && reads-- > 0; y += height) {
+      EXPECT_TRUE(handle->reads_right(x, y, width, height, false)) << handle->file->path << CPLGetLastErrorMsg();
+    }
   }
 
   void call_api() {

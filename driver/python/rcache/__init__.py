@@ -52,7 +52,9 @@ def _plugin() -> ctypes.CDLL:
     try:
         plugin = ctypes.CDLL(_PLUGIN, mode=os.RTLD_NOLOAD)
     except OSError:
-        folders = filter(None, os.environ.get("GDAL_DRIVER_PATH", "").split(os.pathsep))
+        folders = list(filter(None, os.environ.get("GDAL_DRIVER_PATH", "").split(os.pathsep)))
+        if (installed := Path(__file__).with_name("plugin_folder")).is_file():
+            folders.append(str(installed.parent / installed.read_text()))
         path = next((path for folder in folders if (path := Path(folder, _PLUGIN)).is_file()), None)
         if path is None:
             raise RcacheError(f"GDAL has not loaded {_PLUGIN}, and no folder of GDAL_DRIVER_PATH holds it") from None

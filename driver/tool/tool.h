@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cpl_json.h>
+#include <gdal_priv.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rcache/chunk_grid.h"
+
+// The subcommands of `rcache`, and what they share. One that cannot start throws std::exception.
+
+namespace rcache {
+
+// What a subcommand found, for programs and for people.
+struct Outcome {
+  CPLJSONObject json;
+  std::string text;
+  bool failed = false;
+};
+
+struct WarmOptions {
+  std::vector<std::string> files;
+  std::vector<std::string> bands;  // numbers and ranges; none for all
+  std::vector<double> box;         // west, south, east, north; none for everything
+  std::string crs;                 // of the box; empty for each raster's own
+  bool progress = true;
+};
+
+Outcome explain(const std::string& file);
+Outcome warm(const WarmOptions& options);
+Outcome store_info();
+// An empty size stands for the store's limit.
+Outcome store_trim(const std::string& size);
+Outcome doctor();
+
+// Registers GDAL's drivers, and the plugin that was installed with this program.
+void register_drivers();
+// Through the cache.
+GDALDatasetUniquePtr open_raster(const std::string& name);
+// The file's own name if it has bands, else those of its subdatasets.
+std::vector<std::string> rasters_in(const std::string& file);
+// An item of the RCACHE domain. Empty if there is none.
+std::string cache_item(GDALMajorObject& object, const char* name);
+// The real chunks behind a band. None if it is not cached.
+std::optional<ChunkGrid> chunks_of(GDALRasterBand& band);
+// The store's folder, which must be set.
+std::string required_store();
+
+std::string in_mebibytes(double bytes);
+
+}  // namespace rcache

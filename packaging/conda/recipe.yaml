@@ -1,0 +1,47 @@
+package:
+  name: gdal-rcache
+  version: 0.1.0
+
+source:
+  path: ../..
+
+build:
+  number: 0
+  script:
+    - >
+      cmake -S . -B conda-build -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF
+      -DRCACHE_PYTHON_DIR="${SP_DIR#$PREFIX/}"
+    - cmake --build conda-build --parallel "$CPU_COUNT"
+    - cmake --install conda-build
+
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
+    - ${{ stdlib('c') }}
+    - cmake
+    - ninja
+    - pkg-config
+  host:
+    - libgdal-core ${{ gdal }}.*
+    - libgdal-hdf5 ${{ gdal }}.*  # so that hdf5 is the one that GDAL uses
+    - hdf5
+    - libtiff
+    - libdeflate
+    - zstd
+    - xxhash
+    - cli11
+    - python
+  ignore_run_exports:
+    from_package:
+      - xxhash
+
+tests:
+  - script:
+      - rcache doctor
+      - python -c "import rcache; rcache.statistics()"
+
+about:
+  summary: A GDAL plugin that decodes each chunk once
+  license: MIT
+  license_file: LICENSE
