@@ -48,7 +48,8 @@ target_compile_definitions(gdal_RCACHE PRIVATE RCACHE_VERSION="${PROJECT_VERSION
 target_link_libraries(gdal_RCACHE PRIVATE rcache_core GDAL::GDAL TIFF::TIFF PkgConfig::CODECS ${HDF5_LIBRARY})
 target_include_directories(gdal_RCACHE SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
 # Its fork and exit handlers must outlive a dlclose().
-target_link_options(gdal_RCACHE PRIVATE LINKER:-z,nodelete LINKER:--as-needed)
+target_link_options(gdal_RCACHE PRIVATE LINKER:-z,nodelete LINKER:--as-needed
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(gdal_RCACHE PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
 
 find_package(CLI11 CONFIG REQUIRED)

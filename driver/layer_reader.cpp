@@ -10,8 +10,6 @@
 namespace rcache {
 namespace {
 
-// Below this, the source driver reads uncompressed data as fast as threads do.
-constexpr std::int64_t kSmallestUncachedRead = std::int64_t{1} << 20;
 // Decoding all of a variable that is smaller than this is too quick to matter.
 constexpr std::int64_t kSmallVariable = std::int64_t{16} << 20;
 constexpr std::int64_t kRepeatsWorthTelling = 16;
@@ -198,6 +196,7 @@ bool LayerReader::wastes_decoding(const Selection& selection) {
 }
 
 bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands) {
+  layers_.first_read_reaches = rows.last();
   if (!caches() || !reader_) return false;
   const ChunkGrid& grid = reader_->variable().grid();
   const auto inside = [](const Range& range, std::int64_t size) {

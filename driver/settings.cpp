@@ -3,6 +3,7 @@
 #include <cpl_conv.h>
 #include <cpl_multiproc.h>
 #include <cpl_string.h>
+#include <dlfcn.h>
 #include <gdal.h>
 #include <sched.h>
 #include <unistd.h>
@@ -10,7 +11,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <charconv>
+#include <filesystem>
 #include <map>
 
 #include "options.h"
@@ -80,15 +83,40 @@ std::string report_option() {
   return text;
 }
 
+// The code that decodes. Two installations of one GDAL version may have other codecs.
+std::string decoders() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&GDALVersionInfo), &library);
+  std::error_code ignored;
+  return RCACHE_VERSION " " + std::string(GDALVersionInfo("--version")) +
+         std::filesystem::canonical(library.dli_fname == nullptr ? "" : library.dli_fname, ignored).string();
+}
+
+constexpr auto kWords =
+    std::to_array<std::string_view>({"GTIFF", "TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF", "GRIB", "ZARR",
+                                     "PNG", "WEBP", "HFA", "RRD", "PAM", "OSR", "PROJ", "GEOREF"});
+// Names that start with one of these may have such a word anywhere.
+constexpr auto kGeneralPrefixes = std::to_array<std::string_view>({"GDAL_", "USE_", "CONVERT_"});
+
+// A quick first sieve, since the whole environment is searched at each open.
+bool may_concern_decoding(const char* entry) {
+  constexpr auto kSlot = [](const char* text) {
+    return ((text[0] & 31U) << 10) | ((text[1] & 31U) << 5) | (text[2] & 31U);
+  };
+  static const auto starts = [&] {
+    std::bitset<1 << 15> known;
+    for (const std::string_view word : kWords) known.set(kSlot(word.data()));
+    for (const std::string_view word : kGeneralPrefixes) known.set(kSlot(word.data()));
+    return known;
+  }();
+  return entry[0] != '\0' && entry[1] != '\0' && starts[kSlot(entry)];
+}
+
 bool concerns_decoding(std::string_view name) {
-  constexpr auto kWords =
-      std::to_array<std::string_view>({"GTIFF", "TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF", "GRIB", "ZARR",
-                                       "PNG", "WEBP", "HFA", "RRD", "PAM", "OSR", "PROJ", "GEOREF"});
-  // This runs over the whole environment at each open, so only GDAL's general prefixes get a search.
-  const bool general = name.starts_with("GDAL_") || name.starts_with("USE_") || name.starts_with("CONVERT_");
+  const bool general =
+      std::ranges::any_of(kGeneralPrefixes, [&](std::string_view start) { return name.starts_with(start); });
   return name != "GRIB_CACHEMAX" && std::ranges::any_of(kWords, [&](std::string_view word) {
-           return general ? name.find(word) != std::string_view::npos
-                          : !name.empty() && name[0] == word[0] && name.starts_with(word);
+           return general ? name.find(word) != std::string_view::npos : name.starts_with(word);
          });
 }
 
@@ -127,7 +155,7 @@ void Settings::apply() const {
     CPLError(CE_Warning, CPLE_FileIO, "RCACHE: %s.", warning.c_str());
   }
   if (current ? current->folder() != store || current->limit() != store_limit : !store.empty()) {
-    manager.set_store(store.empty() ? nullptr : std::make_shared<ChunkStore>(store, store_limit));
+    manager.set_store(store.empty() ? nullptr : std::make_shared<ChunkStore>(store, store_limit, decoders()));
   }
 }
 
@@ -135,6 +163,7 @@ std::string decoding_options() {
   std::map<std::string, std::string> options;
   const auto collect = [&options](const char* const* list, bool any_case) {
     for (; list != nullptr && *list != nullptr; ++list) {
+      if (!may_concern_decoding(*list)) continue;
       const std::string_view entry = *list;
       std::string_view name = entry.substr(0, entry.find('='));
       const CPLString capitals = any_case ? CPLString(std::string(name)).toupper() : CPLString();

@@ -1,7 +1,5 @@
 #include "source_file.h"
 
-#include <dlfcn.h>
-
 #include <chrono>
 #include <filesystem>
 #include <map>
@@ -38,18 +36,6 @@ std::shared_ptr<const FileStamp> join_open_handles(const std::string& path, cons
   std::shared_ptr<const FileStamp> first = open[path].lock();
   if (!first) open[path] = first = std::make_shared<const FileStamp>(stamp);
   return first;
-}
-
-// The code that decodes. Two installations of one GDAL version may have other codecs.
-const std::string& decoders() {
-  static const std::string text = [] {
-    Dl_info library{};
-    dladdr(reinterpret_cast<void*>(&GDALVersionInfo), &library);
-    return ChunkStore::Key::of(RCACHE_VERSION " " + std::string(GDALVersionInfo("--version")) +
-                               resolved(library.dli_fname == nullptr ? "" : library.dli_fname))
-        .text();
-  }();
-  return text;
 }
 
 }  // namespace
@@ -124,7 +110,7 @@ std::shared_ptr<ProductCache> SourceFile::shared_product() {
 }
 
 std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version) const {
-  std::string identity = decoders() + version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
+  std::string identity = version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
   CPLStringList options(request_.options);
   options.Sort();
   for (int i = 0; i < options.size(); ++i) identity.append(1, '\0').append(options[i]);

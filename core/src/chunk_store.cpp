@@ -74,7 +74,8 @@ std::string ChunkStore::Key::text() const {
   return digits.data();
 }
 
-ChunkStore::ChunkStore(std::string folder, std::int64_t limit) : folder_(std::move(folder)), limit_(limit) {}
+ChunkStore::ChunkStore(std::string folder, std::int64_t limit, std::string decoders)
+    : folder_(std::move(folder)), limit_(limit), decoders_(std::move(decoders)) {}
 
 bool ChunkStore::has(const Key& key) {
   const auto folder = attach();

@@ -87,7 +87,7 @@ class VariableCache::Load {
   // Tells whether the elements came from the store.
   bool fill(std::span<std::byte> target) {
     std::optional<StoredProvider> through_store;
-    if (store_) through_store.emplace(provider_, *store_, variable_.store_key(want_));
+    if (store_) through_store.emplace(provider_, *store_, store_->key_for(variable_.identity_of(want_)));
     const ChunkGrid& grid = variable_.grid_;
     (through_store ? *through_store : provider_).read_part(grid, grid.region_of(want_.index), keep_, target);
     return through_store && through_store->found();
@@ -216,7 +216,7 @@ std::shared_ptr<ChunkStore> VariableCache::store_for(const CacheDataProvider& pr
   return worth_it && fits && identified ? manager_.store_ : nullptr;
 }
 
-ChunkStore::Key VariableCache::store_key(const Want& want) const {
+std::string VariableCache::identity_of(const Want& want) const {
   const VariableDescriptor& descriptor = grid_.descriptor();
   Extents numbers = {std::ssize(product_.key()),
                      std::ssize(descriptor.shape),
@@ -228,7 +228,7 @@ ChunkStore::Key VariableCache::store_key(const Want& want) const {
     std::ranges::copy(more, back_inserter(numbers));
   std::string identity;
   for (const std::int64_t number : numbers) identity += std::to_string(number) + ' ';
-  return ChunkStore::Key::of(identity + product_.key() + descriptor.name);
+  return identity + product_.key() + descriptor.name;
 }
 
 void VariableCache::report_hits(RecentChunks& recent) {

@@ -128,7 +128,7 @@ class VariableCache::Read {
       if (variable_.is_loading(want.index)) return true;
       store = variable_.store_for(provider_, want, want.needed);
     }
-    return store && store->has(variable_.store_key(want));
+    return store && store->has(store->key_for(variable_.identity_of(want)));
   }
 
   bool find_among(RecentChunks& recent) {

@@ -86,8 +86,11 @@ Route route_hfa(const SourceLayers& layers, const Settings& /*settings*/) {
       !compressed(layers.file->dataset().GetRasterBand(1))) {
     return Route::through_source(kUncompressed);
   }
-  return shifting(
-      through_driver(Route::cached(layers, true), layers, layers.in_blocks(1), Access::kParallel, kOwnCodec));
+  // A single block decodes faster than it is booked.
+  constexpr std::int64_t kBlocksAcross = 4;
+  VariableDescriptor descriptor = layers.in_blocks(1);
+  descriptor.chunk_shape.back() *= kBlocksAcross;
+  return shifting(through_driver(Route::cached(layers, true), layers, descriptor, Access::kParallel, kOwnCodec));
 }
 
 // In the order in which GDAL asks them.

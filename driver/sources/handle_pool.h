@@ -42,6 +42,12 @@ class HandlePool {
     idle_.push_back(std::move(handle));
   }
 
+  // Takes over one that is open already, and that holds no descriptor.
+  void add(Handle handle) {
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(handle));
+  }
+
   // Closes the handles that are not in use.
   void clear() {
     const std::lock_guard lock(mutex_);

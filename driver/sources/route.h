@@ -61,6 +61,9 @@ struct Route {
   static Route cached(const SourceLayers& layers, bool depends_on_sidecars = false);
 };
 
+// Below this, the source driver reads uncompressed data as fast as threads do.
+constexpr std::int64_t kSmallestUncachedRead = std::int64_t{1} << 20;
+
 constexpr const char* kUncompressed = "uncompressed, so a cache has nothing to save";
 constexpr const char* kInAnArchive = "it lies in an archive, where only one reader is quick";
 constexpr const char* kDirectDecodeIsOff = "RCACHE_DIRECT_DECODE is off";

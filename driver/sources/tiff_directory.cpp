@@ -48,13 +48,14 @@ bool TiffDirectory::may_lack_blocks(std::uint32_t most_blocks) const {
 }
 
 bool TiffDirectory::take_over_predictor() {
+  if (differenced_) return true;
   const auto codec = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
   const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
   if (codec == COMPRESSION_NONE || codec == COMPRESSION_PACKBITS || format == SAMPLEFORMAT_COMPLEXINT ||
       format == SAMPLEFORMAT_COMPLEXIEEEFP || tag<std::uint16_t>(TIFFTAG_PREDICTOR) != PREDICTOR_HORIZONTAL) {
     return false;
   }
-  return TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE) != 0;
+  return differenced_ = TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE) != 0;
 }
 
 Range TiffDirectory::extent_of(RawFile& file, std::uint32_t block) {

@@ -45,6 +45,7 @@ class TiffDirectory {
   RawFile* file_;
   std::uint64_t position_ = 0;
   bool complained_ = false;
+  bool differenced_ = false;
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
 };
 

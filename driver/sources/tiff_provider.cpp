@@ -15,6 +15,9 @@ namespace {
 
 using Access = GdalProvider::Access;
 
+// The driver decodes this much in the time that libtiff needs to open the file once more.
+constexpr std::int64_t kTinyImageBytes = std::int64_t{48} << 10;
+
 // What the directory says, once for all handles.
 struct TiffNotes final : ProductNotes {
   std::string obstacle;  // to direct decoding; empty if there is none
@@ -51,7 +54,9 @@ std::string obstacle_in(const TiffDirectory& tiff, const VariableDescriptor& blo
   return bytes > std::numeric_limits<int>::max() ? "its blocks are larger than 2 GiB" : "";
 }
 
-std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDescriptor& blocks, bool identified) {
+// Leaves the directory in `opened`, since parsing it takes as long as decoding a small tile.
+std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDescriptor& blocks, bool identified,
+                                   std::unique_ptr<TiffDirectory>& opened) {
   auto notes = std::make_shared<TiffNotes>();
   GDALRasterBand& band = *layers.bands.front();
   // The driver shows one huge strip as rows, which have no offsets of their own.
@@ -74,10 +79,17 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
     notes->obstacle = "the driver does not tell which file holds a mask";
     return notes;
   }
+  if (!layers.remote() && ChunkGrid(blocks).chunk_count() < kTinyImageBytes / ChunkGrid(blocks).chunk_bytes()) {
+    notes->obstacle = "it is too small for that to pay";
+    const int coverage = band.GetDataCoverageStatus(0, 0, band.GetXSize(), band.GetYSize(), 0, nullptr);
+    notes->may_lack_blocks = coverage != GDAL_DATA_COVERAGE_STATUS_DATA || blocks.chunk_shape[0] != blocks.shape[0];
+    return notes;
+  }
   notes->file = {name.path, *name.stamp};
   notes->directory = static_cast<std::uint64_t>(CPLAtoGIntBig(offset));
   RawFile file(notes->file);
-  const TiffDirectory tiff(file, notes->directory);
+  opened = std::make_unique<TiffDirectory>(file, notes->directory);
+  const TiffDirectory& tiff = *opened;
   notes->obstacle = obstacle_in(tiff, blocks);
   // On a network, only as many offsets as come with the header.
   notes->may_lack_blocks = layers.remote() ? tiff.may_lack_blocks(1024)
@@ -90,12 +102,14 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const VariableDes
 class TiffProvider final : public GdalProvider {
  public:
   TiffProvider(const SourceLayers& layers, const VariableDescriptor& chunks, const VariableDescriptor& blocks,
-               std::shared_ptr<const TiffNotes> notes)
+               std::shared_ptr<const TiffNotes> notes, std::unique_ptr<TiffDirectory> opened)
       : GdalProvider(layers, chunks, Access::kParallel),
         blocks_(blocks),
         notes_(std::move(notes)),
         remote_(notes_->file.remote_ranges()),
-        decoders_([this] { return open_decoder(); }) {}
+        decoders_([this] { return open_decoder(); }) {
+    if (opened) decoders_.add(std::move(opened));
+  }
 
   int concurrency() const override { return std::numeric_limits<int>::max(); }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override { return 2 * blocks_.chunk_bytes(); }
@@ -107,9 +121,9 @@ class TiffProvider final : public GdalProvider {
       const ChunkRegion chunk = grid.region_of(index);
       const Range block_rows = blocks_.rows().chunks_of(chunk.rows());
       RawFile file(notes_->file, remote_.get());
-      decoders_.with([&](Decoder& decoder) {
+      decoders_.with([&](TiffDirectory& decoder) {
         for (std::int64_t row = block_rows.start; row < block_rows.end(); ++row) {
-          const Range extent = decoder.tiff.extent_of(file, block_number(chunk, row));
+          const Range extent = decoder.extent_of(file, block_number(chunk, row));
           if (extent.count > 0) extents.push_back(extent);
         }
         file.require_unchanged();
@@ -123,7 +137,7 @@ class TiffProvider final : public GdalProvider {
     bool decoded = false;
     {
       RawFile file(notes_->file, remote_.get());
-      decoders_.with([&](Decoder& decoder) {
+      decoders_.with([&](TiffDirectory& decoder) {
         decoded = decode(decoder, file, chunk, part, target.data());
         file.require_unchanged();
       });
@@ -132,15 +146,9 @@ class TiffProvider final : public GdalProvider {
   }
 
  private:
-  struct Decoder {
-    Decoder(RawFile& file, std::uint64_t offset) : tiff(file, offset), differenced(tiff.take_over_predictor()) {}
-    TiffDirectory tiff;
-    bool differenced;
-  };
-
-  std::unique_ptr<Decoder> open_decoder() const {
+  std::unique_ptr<TiffDirectory> open_decoder() const {
     RawFile file(notes_->file, remote_.get());
-    auto decoder = std::make_unique<Decoder>(file, notes_->directory);
+    auto decoder = std::make_unique<TiffDirectory>(file, notes_->directory);
     if (remote_) file.require_unchanged();
     return decoder;
   }
@@ -150,18 +158,20 @@ class TiffProvider final : public GdalProvider {
                                                        blocks_.columns().chunk_of(chunk.columns().start)));
   }
 
-  bool decode(Decoder& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part, std::byte* target) const {
+  bool decode(TiffDirectory& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part,
+              std::byte* target) const {
     const std::int64_t size = blocks_.element_size();
     const std::int64_t samples = blocks_.chunk_box().layers.count;
     const std::int64_t row_bytes = blocks_.columns().step * samples * size;
     const Range rows{chunk.rows().start + part.rows.start, part.rows.count};
     const Range block_rows = blocks_.rows().chunks_of(rows);
+    const bool differenced = decoder.take_over_predictor();
     const Buffer block = Buffer::scratch(blocks_.rows().step * row_bytes);
     for (std::int64_t block_row = block_rows.start; block_row < block_rows.end(); ++block_row) {
       const Range span = blocks_.rows().span_of(block_row);
-      const std::int64_t stored_rows = decoder.tiff.tiled() ? blocks_.rows().step : span.count;
-      if (!decoder.tiff.decode(file, block_number(chunk, block_row),
-                               block.span().first(static_cast<std::size_t>(stored_rows * row_bytes)))) {
+      const std::int64_t stored_rows = decoder.tiled() ? blocks_.rows().step : span.count;
+      if (!decoder.decode(file, block_number(chunk, block_row),
+                          block.span().first(static_cast<std::size_t>(stored_rows * row_bytes)))) {
         return false;
       }
       const Range wanted = span.overlap(rows);
@@ -169,7 +179,7 @@ class TiffProvider final : public GdalProvider {
         for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
           const std::byte* const from = block.data() + (row - span.start) * row_bytes + layer * size;
           std::byte* const to = target + part.position_of(layer, row - chunk.rows().start, part.columns.start) * size;
-          if (decoder.differenced) {
+          if (differenced) {
             sum_strided(from, samples, size, part.columns.start, part.columns.count, to);
           } else {
             copy_strided(from + part.columns.start * samples * size, samples, size, part.columns.count, to);
@@ -183,7 +193,7 @@ class TiffProvider final : public GdalProvider {
   const ChunkGrid blocks_;
   const std::shared_ptr<const TiffNotes> notes_;
   const std::shared_ptr<RemoteRanges> remote_;
-  HandlePool<std::unique_ptr<Decoder>> decoders_;
+  HandlePool<std::unique_ptr<TiffDirectory>> decoders_;
 };
 
 }  // namespace
@@ -191,12 +201,16 @@ class TiffProvider final : public GdalProvider {
 Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   const std::string compression = layers.structure("COMPRESSION");
   const VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
+  const bool worth_keeping = !compression.empty() || layers.remote();
+  const ChunkGrid grid(blocks);
+  if (!worth_keeping && grid.chunk_count() < kSmallestUncachedRead / grid.chunk_bytes())
+    return Route::through_source(kUncompressed);
   Route route = Route::cached(layers);
   route.codec = compression.empty() ? "none" : compression;
+  std::unique_ptr<TiffDirectory> opened;
   const auto notes = std::static_pointer_cast<const TiffNotes>(
-      route.product->notes(route.variable, [&] { return inspect(layers, blocks, route.shared); }));
+      route.product->notes(route.variable, [&] { return inspect(layers, blocks, route.shared, opened); }));
   const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
-  const bool worth_keeping = !compression.empty() || layers.remote();
   if (!worth_keeping && !obstacle.empty()) return Route::through_source(kUncompressed);
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
   if (notes->one_stream && layers.structure("NBITS") == "1")
@@ -219,7 +233,7 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   group_strips(chunks, kStripGroupBytes);
   if (chunks.chunk_shape != blocks.chunk_shape) route.strip_rows = blocks.chunk_shape[1];
   if (!obstacle.empty()) return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
-  route.provider = std::make_unique<TiffProvider>(layers, chunks, blocks, notes);
+  route.provider = std::make_unique<TiffProvider>(layers, chunks, blocks, notes, std::move(opened));
   route.direct = true;
   route.reason = !worth_keeping ? kUncompressed : route.codec;
   route.variable += " direct";

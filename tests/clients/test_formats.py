@@ -31,7 +31,7 @@ LAYOUTS = [
     ("image.webp", "-of WEBP", "3x600x700", 1),
     ("image.jp2", "-of JP2OpenJPEG -co BLOCKXSIZE=512 -co BLOCKYSIZE=512", "3x512x512", 4),
     ("image.grb2", "-of GRIB", "1x600x700", 3),
-    ("image.img", "-of HFA -co COMPRESSED=YES", "1x64x64", 330),
+    ("image.img", "-of HFA -co COMPRESSED=YES", "1x64x256", 90),
     ("image.hdf", "-of HDF4Image -b 1", "1x600x700", 1),
     ("image.zarr", "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=300,350", "300x350", 4),
 ]

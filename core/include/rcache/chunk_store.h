@@ -31,11 +31,13 @@ class ChunkStore {
     std::string text() const;
   };
 
-  // Touches the disk only when it is used. `folder` is absolute.
-  ChunkStore(std::string folder, std::int64_t limit);
+  // Touches the disk only when it is used. `folder` is absolute. `decoders` names the code that decodes, and is
+  // part of every key.
+  ChunkStore(std::string folder, std::int64_t limit, std::string decoders = {});
 
   const std::string& folder() const { return folder_; }
   std::int64_t limit() const { return limit_; }
+  Key key_for(const std::string& chunk) const { return Key::of(decoders_ + '\0' + chunk); }
 
   // Whether there is an entry, which may yet prove damaged.
   bool has(const Key& key);
@@ -53,6 +55,7 @@ class ChunkStore {
 
   const std::string folder_;
   const std::int64_t limit_;
+  const std::string decoders_;
   std::atomic<bool> has_warning_ = false;
   std::mutex mutex_;  // guards all below
   std::shared_ptr<StoreFolder> attached_;

@@ -70,7 +70,7 @@ class VariableCache {
   Want want_whole(std::int64_t index, std::uint64_t version) const;
   ChunkRef obtain(CacheDataProvider& provider, const Want& want, const Box& keep, std::string_view accessor);
   void drop_deeper_than(std::int64_t layers);
-  ChunkStore::Key store_key(const Want& want) const;
+  std::string identity_of(const Want& want) const;
 
   // These need the manager's lock.
   bool is_loading(std::int64_t index) const { return manager_.loading_.contains({this, index}); }
