@@ -142,7 +142,7 @@ CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_wi
                               GDALDataType type, OptionList options) {
   const int band = number();
   const bool shrinks = buffer_width < width || buffer_height < height;
-  if (shrinks ? reader_->caches() : reader_->advise({y, height}, {x, width}, {&band, 1})) return CE_None;
+  if (reader_->advise({y, height}, {x, width}, {&band, 1}, shrinks)) return CE_None;
   return source().AdviseRead(x, y, width, height, buffer_width, buffer_height, type, options);
 }
 

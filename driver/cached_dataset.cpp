@@ -198,7 +198,7 @@ CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer
     std::iota(numbers.begin(), numbers.end(), 1);
     if (bands != nullptr) std::copy_n(bands, band_count, numbers.begin());
     const bool shrinks = buffer_width < width || buffer_height < height;
-    if (shrinks ? first_reader()->caches() : first_reader()->advise({y, height}, {x, width}, numbers)) return CE_None;
+    if (first_reader()->advise({y, height}, {x, width}, numbers, shrinks)) return CE_None;
   }
   return source_->AdviseRead(x, y, width, height, buffer_width, buffer_height, type, band_count, bands, options);
 }

@@ -195,9 +195,10 @@ bool LayerReader::wastes_decoding(const Selection& selection) {
   return true;
 }
 
-bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands) {
+bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks) {
   layers_.first_read_reaches = rows.last();
   if (!caches() || !reader_) return false;
+  if (shrinks) return true;
   const ChunkGrid& grid = reader_->variable().grid();
   const auto inside = [](const Range& range, std::int64_t size) {
     return range.count > 0 && Range{0, size}.contains(range);

@@ -28,8 +28,9 @@ class LayerReader {
   // Reads a plain or a nearest-neighbour request for bands numbered from 1. Gives nothing if it is the source
   // driver's to serve.
   std::optional<CPLErr> read(const RasterRequest& request, std::span<const int> bands);
-  // Starts loading. False if it is the source driver that should be told.
-  bool advise(const Range& rows, const Range& columns, std::span<const int> bands);
+  // Starts loading, unless the read shrinks and so may need few chunks. False if it is the source driver that should be
+  // told.
+  bool advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks);
 
   // Adds the chunk shape, and how the variable is read and why.
   void describe(CPLStringList& items);

@@ -26,6 +26,15 @@ bool read_window(GDALRasterBand& first, bool alone, std::vector<int> numbers, co
                                       static_cast<int>(numbers.size()), numbers.data(), 0, 0, 0, nullptr) == CE_None;
 }
 
+// Blocks that are whole rows go straight to the target, and not through GDAL's block cache.
+bool read_rows(GDALRasterBand& band, const Range& rows, std::span<std::byte> target) {
+  const std::int64_t row_bytes = std::ssize(target) / rows.count;
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    if (band.ReadBlock(0, static_cast<int>(rows.start + row), target.data() + row * row_bytes) != CE_None) return false;
+  }
+  return true;
+}
+
 // Takes the window's blocks out of GDAL's block cache again.
 void drop_blocks(GDALRasterBand& band, const Range& rows, const Range& columns) {
   int width = 0;
@@ -65,6 +74,13 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
   }
   const bool alone = layers_.bands.size() == 1;
   const auto read_from = [&](GDALRasterBand& first) {
+    int width = 0;
+    int height = 0;
+    first.GetBlockSize(&width, &height);
+    if (access_ == Access::kParallel && chunk.layers.size() == 1 && height == 1 && width == first.GetXSize() &&
+        columns.count == width) {
+      return read_rows(alone ? first : *first.GetDataset()->GetRasterBand(numbers.front()), rows, target);
+    }
     const bool succeeded = read_window(first, alone, numbers, rows, columns, target.data());
     // An interleaved source leaves blocks of the other bands too.
     for (const std::int64_t layer : chunk.layers) {

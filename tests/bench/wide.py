@@ -30,7 +30,7 @@ IMAGES = {
     "TIFF, uncompressed": ("d.tif", ""),
     "HDF4": ("a.hdf", "-of HDF4Image -b 1"),
     "Zarr": ("a.zarr", "-of Zarr -b 1 -co COMPRESS=ZLIB"),
-    "GRIB": ("a.grb2", "-of GRIB -co DATA_ENCODING=COMPLEX_PACKING"),
+    "GRIB": ("a.grb2", "-of GRIB -outsize 60% 60% -co DATA_ENCODING=COMPLEX_PACKING"),
     "JPEG 2000": ("a.jp2", "-of JP2OpenJPEG"),
     "PNG": ("a.png", ""),
     "JPEG": ("a.jpg", ""),
