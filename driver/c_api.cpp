@@ -46,6 +46,7 @@ int rcache_clear() {
 int rcache_invalidate(const char* path) {
   return guarded([=](CacheManager& manager) {
     if (path == nullptr || *path == '\0') throw std::invalid_argument("no path to invalidate");
+    rcache::Settings::read().apply();
     const std::string file = rcache::DatasetName::parse(path).path;
     manager.invalidate(
         std::filesystem::weakly_canonical(std::filesystem::absolute(file.empty() ? path : file)).string());

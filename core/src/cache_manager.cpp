@@ -25,6 +25,18 @@ void require_size(std::int64_t bytes) {
   if (bytes < 0 || bytes >= std::int64_t{1} << 60) throw std::invalid_argument("a size must be from 0 to 2^60 bytes");
 }
 
+bool is_within(std::string_view path, std::string_view place) {
+  return path.starts_with(place) && (path.size() == place.size() || place.ends_with('/') || path[place.size()] == '/');
+}
+
+// Whether the path, or a folder above it, is among `places`.
+bool is_within_any(std::string_view path, const std::set<std::string, std::less<>>& places) {
+  for (std::size_t end = path.size(); !places.empty() && end > 0; --end) {
+    if (is_within(path, path.substr(0, end)) && places.contains(path.substr(0, end))) return true;
+  }
+  return false;
+}
+
 void give_memory_back() {
   Buffer::release_spares();
   malloc_trim(0);
@@ -140,6 +152,7 @@ std::shared_ptr<ProductCache> CacheManager::register_product(const std::string& 
   std::string key = path + '\0' + version;
   const Lock lock(*this);
   if (const auto known = products_.find(key); known != products_.end()) return known->second;
+  if (is_within_any(path, invalidated_)) scope = Scope::kProcess;
   auto product = std::make_shared<ProductCache>(*this, path, key, scope);
   products_.emplace(std::move(key), product);
   recharge(*product);
@@ -156,11 +169,9 @@ void CacheManager::invalidate(std::string_view path) {
   const Lock lock(*this);
   for (auto next = products_.begin(); next != products_.end();) {
     ProductCache& product = *(next++)->second;
-    const std::string_view own = product.path();
-    if (own.starts_with(path) && (own.size() == path.size() || path.ends_with('/') || own[path.size()] == '/')) {
-      unregister(product);
-    }
+    if (is_within(product.path(), path)) unregister(product);
   }
+  if (store_) invalidated_.emplace(path);
 }
 
 void CacheManager::advance_accessor(std::string_view name) {

@@ -48,6 +48,12 @@ def output_of(command: list[str | Path], settings: dict[str, str]) -> str:
     return subprocess.run(command, env=os.environ | settings, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def run_python(program: str, settings: dict[str, str], *arguments: str | Path) -> list[float]:
+    """The numbers that a new process prints. The program finds GDAL's bindings, `time` and `sys` imported."""
+    start = "import sys, time\nfrom osgeo import gdal\ngdal.UseExceptions()\n"
+    return [float(word) for word in output_of([sys.executable, "-c", start + program, *arguments], settings).split()]
+
+
 def measure(workload: str, reader: str, folder: Path, settings: dict[str, str]) -> tuple[float, float] | None:
     """The seconds and the growth of memory in MiB of the fastest of a few new processes, if the reader applies."""
     runs: list[tuple[float, float]] = []

@@ -1,10 +1,13 @@
-"""Times every workload through stock GDAL, its peers and the plugin, and prints a Markdown table of seconds.
+"""Times every workload through stock GDAL, its peers and the plugin, prints a Markdown table of seconds, and draws
+docs/speedups.png.
 
 usage: peers.py BUILD_FOLDER
 """
 
 import sys
 from pathlib import Path
+
+from matplotlib.figure import Figure
 
 from harness import input_folder, measure, with_plugin
 from workloads import WORKLOADS
@@ -13,6 +16,19 @@ TUNINGS = [
     {"GDAL_CACHEMAX": "4096", option: value}
     for option, value in (("GDAL_NUM_THREADS", "ALL_CPUS"), ("GDAL_FORCE_CACHING", "YES"))
 ]
+
+
+def draw(rows: dict[str, list[str]]) -> None:
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for column, label, shift in ((0, "over stock GDAL", -0.2), (1, "over tuned GDAL", 0.2)):
+        gains = [float(cells[column]) / float(cells[-2]) for cells in rows.values()]
+        axes.bar_label(axes.barh([row + shift for row in range(len(rows))], gains, 0.4, label=label), fmt=" %.1fx")
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set(xscale="log", xlim=(1, 200), xlabel="Speed-up of the same rasterio program, on two cores")
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    figure.savefig(Path(__file__).parents[2] / "docs" / "speedups.png", dpi=90)
 
 
 def main(build: Path) -> None:
@@ -27,12 +43,14 @@ def main(build: Path) -> None:
         "Floor": ("floor", [{}]),
     }
     print("| Workload |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    rows: dict[str, list[str]] = {}
     for workload in WORKLOADS:
-        cells = []
+        cells = rows[workload] = []
         for reader, choices in columns.values():
             seconds = [result[0] for settings in choices if (result := measure(workload, reader, folder, settings))]
             cells.append(f"{min(seconds):.3f}" if seconds else "")
         print(f"| {workload} |", " | ".join(cells), "|", flush=True)
+    draw(rows)
 
 
 if __name__ == "__main__":

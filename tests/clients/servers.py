@@ -28,16 +28,19 @@ class Handler(BaseHTTPRequestHandler):
             return self.answer(403, {})
         if not path.is_file() or fault == "error":
             return self.answer(500 if fault else 404, {})
-        data = path.read_bytes()
-        headers = {"Accept-Ranges": "bytes"}
+        size, headers = path.stat().st_size, {"Accept-Ranges": "bytes"}
         if "ETag" in server.validators:
-            headers["ETag"] = f'"{hashlib.sha1(data).hexdigest()}"'
+            headers["ETag"] = f'"{hashlib.sha1(path.read_bytes()).hexdigest()}"'
         if "Last-Modified" in server.validators:
             headers["Last-Modified"] = self.date_time_string(path.stat().st_mtime)
+        first, last = (int(span[1]), min(int(span[2] or size), size - 1)) if span else (0, size - 1)
         if span:
-            first, last = int(span[1]), min(int(span[2] or len(data)), len(data) - 1)
-            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
-            data = data[first : last + 1]
+            headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+        if self.command == "HEAD":
+            return self.answer(200, headers | {"Content-Length": size})
+        with path.open("rb") as file:
+            file.seek(first)
+            data = file.read(last + 1 - first)
         if fault == "dropped":
             headers["Content-Length"] = len(data)
             self.close_connection = True

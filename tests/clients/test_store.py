@@ -235,3 +235,10 @@ def test_the_dask_example_decodes_each_chunk_once_per_node(tmp_path):
     nodes = [json.loads(line) for line in printed.splitlines()]
     assert [node["decoded"] for node in nodes] == [8, 8]
     assert [node["result"] for node in nodes] == pytest.approx([expected] * 2, rel=1e-12)
+
+
+def test_an_invalidated_file_is_not_taken_from_the_store(tmp_path, store):
+    paths = [tiles(tmp_path / name, 2) for name in ("a.tif", "a.tif2")]
+    assert [read_afresh(path) for path in paths] == [(2, 0), (2, 0)]
+    rcache.invalidate(paths[0])
+    assert [read_afresh(path) for path in paths] == [(2, 0), (0, 2)]

@@ -199,12 +199,13 @@ class Actor {
 
   void call_api() {
     const std::shared_lock busy(gdal_is_busy);
-    const std::array<std::function<int()>, 6> calls = {[&] { return rcache_advance_accessor(any_accessor().c_str()); },
-                                                       [&] { return rcache_clear_accessor(any_accessor().c_str()); },
-                                                       [&] { return rcache_clear(); },
-                                                       [&] { return rcache_invalidate(any_file().path.c_str()); },
-                                                       [&] { return rcache_set_memory_limit(below(kLargestLimit)); },
-                                                       [&] { return rcache_set_dispose_threshold(below(100'000)); }};
+    const std::array<std::function<int()>, 6> calls = {
+        [&] { return rcache_advance_accessor(any_accessor().c_str()); },
+        [&] { return rcache_clear_accessor(any_accessor().c_str()); },
+        [&] { return rcache_clear(); },
+        [&] { return rcache_invalidate(files_.back().path.c_str()); },  // which ends its use of the store
+        [&] { return rcache_set_memory_limit(below(kLargestLimit)); },
+        [&] { return rcache_set_dispose_threshold(below(100'000)); }};
     EXPECT_EQ(calls[random_() % calls.size()](), 0);
     CPLSetThreadLocalConfigOption("RCACHE_ACCESSOR", any_accessor().c_str());
   }

@@ -99,7 +99,7 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
                                                  Scope scope = Scope::kProcess);
   // Frees its chunks. It can still be read, but keeps nothing.
   void remove_product(ProductCache& product);
-  // Removes every product at or below `path`.
+  // Removes every product at or below `path`. If there is a store, this process no longer trusts it for them.
   void invalidate(std::string_view path);
 
   // Frees the chunks that only this accessor holds and that it did not use since it was last advanced.
@@ -166,7 +166,8 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   std::shared_ptr<ChunkStore> store_;
   std::map<std::string, Accessor, std::less<>> accessors_;
   std::unordered_map<std::string, std::shared_ptr<ProductCache>> products_;
-  std::list<ProductCache*> empty_products_;  // kept for their descriptors and notes; oldest first
+  std::set<std::string, std::less<>> invalidated_;  // while there was a store
+  std::list<ProductCache*> empty_products_;         // kept for their descriptors and notes; oldest first
   std::vector<std::shared_ptr<const void>> to_free_;
 
   std::set<std::pair<const VariableCache*, std::int64_t>> loading_;
