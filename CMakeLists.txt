@@ -27,9 +27,6 @@ endif()
 add_link_options(LINKER:--allow-shlib-undefined)
 
 find_package(GDAL CONFIG REQUIRED)
-# Where that GDAL looks for plugins unless it is told otherwise.
-get_target_property(gdal_library GDAL::GDAL LOCATION)
-cmake_path(REPLACE_FILENAME gdal_library gdalplugins OUTPUT_VARIABLE gdal_plugins)
 
 add_subdirectory(core)
 add_subdirectory(driver)

@@ -45,7 +45,8 @@ add_library(gdal_RCACHE SHARED
   sources/zarr_provider.cpp)
 target_include_directories(gdal_RCACHE PRIVATE . PUBLIC include)
 target_compile_definitions(gdal_RCACHE PRIVATE RCACHE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gdal_RCACHE PRIVATE rcache_core GDAL::GDAL TIFF::TIFF PkgConfig::CODECS ${HDF5_LIBRARY})
+target_link_libraries(gdal_RCACHE PRIVATE rcache_core GDAL::GDAL TIFF::TIFF PkgConfig::CODECS ${HDF5_LIBRARY}
+  ${CMAKE_DL_LIBS})
 target_include_directories(gdal_RCACHE SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
 # Its fork and exit handlers must outlive a dlclose().
 target_link_options(gdal_RCACHE PRIVATE LINKER:-z,nodelete LINKER:--as-needed
@@ -63,6 +64,6 @@ add_executable(rcache
   tool/tool.cpp
   tool/warm.cpp)
 target_include_directories(rcache PRIVATE .)
-target_compile_definitions(rcache PRIVATE RCACHE_VERSION="${PROJECT_VERSION}" RCACHE_GDAL_PLUGINS="${gdal_plugins}")
+target_compile_definitions(rcache PRIVATE RCACHE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(rcache PRIVATE gdal_RCACHE rcache_core GDAL::GDAL CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_target_properties(rcache PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

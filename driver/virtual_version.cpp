@@ -41,11 +41,10 @@ std::optional<std::string> version_of_virtual(const std::string& path, const Fil
   const bool settled = stamp.settle();
   const std::lock_guard lock(seen->mutex);
   if (!stamp.on_network) {
-    if (!seen->stamp) seen->stamp = stamp;
+    const FileStamp known = seen->stamp.value_or(stamp);
     // GDAL cannot be told to forget an archive, and lists it again only if its size or its second has changed.
-    const bool listed_again =
-        stamp.size != seen->stamp->size || stamp.modified_second() > seen->stamp->modified_second();
-    if (listed_again && !path.starts_with("/vsigzip/")) seen->stamp = stamp;
+    const bool listed_again = stamp.size != known.size || stamp.modified_second() > known.modified_second();
+    seen->stamp = listed_again && !path.starts_with("/vsigzip/") ? stamp : known;
     return settled && seen->stamp == stamp ? std::optional(stamp.text()) : std::nullopt;
   }
 

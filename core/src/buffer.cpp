@@ -19,6 +19,7 @@ namespace {
 constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 constexpr std::int64_t kSmallestMapped = std::int64_t{16} << 10;
 constexpr std::int64_t kSharedMapping = 8 * kHugePage;
+constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack and older kernels ignore
 constexpr std::int64_t kSpareBytes = std::int64_t{10} << 20;
 
 std::int64_t round_up(std::int64_t size, std::int64_t unit) { return divide_up(size, unit) * unit; }
@@ -163,7 +164,7 @@ std::int64_t Buffer::footprint(std::int64_t size) {
 }
 
 void Buffer::populate() const {
-  if (mapping_) advise(data_, capacity_, MADV_POPULATE_WRITE);
+  if (mapping_) advise(data_, capacity_, kPopulateWrite);
 }
 
 void Buffer::release_spares() { PageHeap::instance().release_spares(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory_resource>
+#include <unordered_set>
 #include <utility>
 
 #include "keep_rule.h"
@@ -101,14 +102,15 @@ class VariableCache::Read {
   void choose_extras() {
     if (provider_.concurrency() < 2 || grid_.chunk_count() > variable_.room(provider_) / 2 / grid_.chunk_bytes())
       return;
+    std::unordered_set<std::int64_t> missing;
+    for (const Item* const item : misses_) missing.insert(item->want.index);
     const CacheManager::Lock lock(manager_);
     const std::int64_t most =
         std::min(variable_.fetches_saved_ * kExtrasPerFetchSaved, kExtraBytes / grid_.chunk_bytes());
     const std::int64_t last = misses_.back()->want.index;
     for (std::int64_t step = 1; step < std::min(grid_.chunk_count(), 8 * most) && std::ssize(extras_) < most; ++step) {
       const std::int64_t index = (last + step) % grid_.chunk_count();
-      const auto is_it = [&](const Item* item) { return item->want.index == index; };
-      if (!variable_.entries_.contains(index) && std::ranges::none_of(misses_, is_it)) extras_.push_back(index);
+      if (!variable_.entries_.contains(index) && !missing.contains(index)) extras_.push_back(index);
     }
     variable_.fetches_saved_ -= divide_up(std::ssize(extras_), kExtrasPerFetchSaved);
   }

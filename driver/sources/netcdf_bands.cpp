@@ -17,7 +17,7 @@ constexpr std::string_view kNotACoordinate = "_nc4_non_coord_";
 std::string last_part(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 // `attribute` gives the text of one, if there is any.
-bool is_longitude(std::string name, const std::function<std::optional<std::string>(const char*)>& attribute) {
+bool is_longitude(std::string name, const auto& attribute) {
   const auto is = [&](const char* item, std::initializer_list<const char*> values) {
     const std::optional<std::string> text = attribute(item);
     return text && std::ranges::any_of(values, [&](const char* value) { return EQUAL(text->c_str(), value); });

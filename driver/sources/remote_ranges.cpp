@@ -51,16 +51,24 @@ struct RemoteRanges::Batch {
   std::optional<CacheManager::Reservation> memory;
   std::vector<Buffer> contents;  // one for each span; none after a failure
 
-  // The position of the span that now holds the range, unless the batch is full.
-  std::optional<std::size_t> add(const Range& range, std::size_t most_spans) {
-    if (bytes > 0 && bytes + range.count > kBatchBytes) return std::nullopt;
-    auto near =
-        std::ranges::find_if(spans, [&](const Range& span) { return span.overlap(range).count >= -kLargestGap; });
-    if (near == spans.end() && spans.size() == most_spans) return std::nullopt;
-    if (near == spans.end()) near = spans.insert(near, {range.start, 0});
-    bytes += near->hull(range).count - near->count;
-    *near = near->hull(range);
-    return near - spans.begin();
+  // The number of spans if none is near.
+  std::size_t span_near(const Range& range) const {
+    const auto is_near = [&](const Range& span) { return span.overlap(range).count >= -kLargestGap; };
+    return static_cast<std::size_t>(std::ranges::find_if(spans, is_near) - spans.begin());
+  }
+
+  bool has_room_for(const Range& range, std::size_t most_spans) const {
+    return bytes + range.count <= kBatchBytes && span_near(range) < most_spans;
+  }
+
+  // Returns the position of the span that now holds the range.
+  std::size_t add(const Range& range) {
+    const std::size_t position = span_near(range);
+    if (position == spans.size()) spans.push_back({range.start, 0});
+    Range& span = spans[position];
+    bytes += span.hull(range).count - span.count;
+    span = span.hull(range);
+    return position;
   }
 };
 
@@ -96,10 +104,10 @@ void RemoteRanges::expect(std::span<const Range> ranges) {
   const std::size_t most_spans = threads > 1 ? kSpansPerThread : kSpansWithoutThreads;
   for (const Range& range : ranges) {
     if (plan->find(range) != nullptr) continue;
-    std::optional<std::size_t> span;
-    if (!plan->batches.empty()) span = plan->batches.back()->add(range, most_spans);
-    while (!span) span = plan->batches.emplace_back(std::make_shared<Batch>())->add(range, most_spans);
-    plan->by_start[range.start] = {range, plan->batches.size() - 1, *span};
+    if (plan->batches.empty() || !plan->batches.back()->has_room_for(range, most_spans)) {
+      plan->batches.push_back(std::make_shared<Batch>());
+    }
+    plan->by_start[range.start] = {range, plan->batches.size() - 1, plan->batches.back()->add(range)};
   }
   plan_ = std::move(plan);
 }

@@ -64,7 +64,8 @@ std::vector<Share> shares_within(GDALDataset& raster, const std::vector<double>&
     throw std::runtime_error("the west of --bbox may exceed its east only in degrees, across the antimeridian");
   }
   std::vector<Share> shares;
-  for (const Bounds& part : crs.empty() ? split_at_antimeridian(asked) : transformed(asked, given, *own)) {
+  for (const Bounds& part :
+       crs.empty() || own == nullptr ? split_at_antimeridian(asked) : transformed(asked, given, *own)) {
     // A raster may run from 0 to 360.
     for (const double turn : in_degrees ? std::vector{0.0, 360.0, -360.0} : std::vector{0.0}) {
       Share share{1, 1, 0, 0};

@@ -21,11 +21,13 @@ struct Problem {
 
 std::string for_shell(const std::string& text) { return '\'' + CPLString(text).replaceAll("'", "'\\''") + '\''; }
 
-std::filesystem::path plugin_file() {
+std::filesystem::path library_with(const char* function) {
   Dl_info library{};
-  dladdr(dlsym(RTLD_DEFAULT, "rcache_clear"), &library);
+  dladdr(dlsym(RTLD_DEFAULT, function), &library);
   return std::filesystem::weakly_canonical(library.dli_fname);
 }
+
+std::filesystem::path plugin_file() { return library_with("rcache_clear"); }
 
 // Such as "3.12", for the first gdalinfo on the PATH. Empty if there is none.
 std::string version_on_path() {
@@ -51,7 +53,9 @@ Problem why_not_loaded(const std::string& complaints) {
   const std::string folder = plugin_file().parent_path();
   const std::string path = option("GDAL_DRIVER_PATH");
   // The variable replaces GDAL's own folder, whose drivers must stay.
-  const std::string others = path.empty() || path == "disable" ? RCACHE_GDAL_PLUGINS : path;
+  const std::string others = path.empty() || path == "disable"
+                                 ? library_with("GDALAllRegister").replace_filename("gdalplugins").string()
+                                 : path;
   const std::string fix = "export GDAL_DRIVER_PATH=" + for_shell(folder == others ? folder : folder + ':' + others);
   if (!complaints.empty()) return {"GDAL finds a copy that it cannot load: " + complaints, fix};
   return {(path.empty() ? "GDAL_DRIVER_PATH is not set, and GDAL does not look in " : "GDAL_DRIVER_PATH lacks ") +

@@ -37,7 +37,7 @@ void add_warm_options(CLI::App& command, WarmOptions& options) {
       "-q,--quiet", [&options] { options.progress = false; }, "Show no progress bar");
   command.parse_complete_callback([&options] {
     const std::vector<double>& edges = options.box;
-    if (!edges.empty() && !(std::isfinite(edges[0] + edges[1] + edges[2] + edges[3]) && edges[1] <= edges[3])) {
+    if (!edges.empty() && (!std::isfinite(edges[0] + edges[1] + edges[2] + edges[3]) || edges[1] > edges[3])) {
       throw CLI::ValidationError("--bbox", "give WEST SOUTH EAST NORTH, with SOUTH not above NORTH");
     }
   });
