@@ -32,6 +32,8 @@ requirements:
     - xxhash
     - cli11
     - python
+  run:
+    - python
   ignore_run_exports:
     from_package:
       - xxhash
