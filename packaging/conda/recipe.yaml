@@ -34,6 +34,8 @@ requirements:
     - python
   run:
     - python
+  run_constraints:
+    - sqlite >=3.40  # PROJ accepts any, and an older one overwrites the library that GDAL needs
   ignore_run_exports:
     from_package:
       - xxhash
