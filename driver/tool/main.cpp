@@ -1,9 +1,9 @@
 // The arguments and the exit codes of `rcache`.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cmath>
 #include <iostream>
-#include <regex>
 
 #include "json_text.h"
 #include "rcache/byte_size.h"
@@ -22,9 +22,9 @@ void add_warm_options(CLI::App& command, WarmOptions& options) {
       ->allow_extra_args(false)
       ->type_name("LIST")
       ->check([](const std::string& item) {
-        return std::regex_match(item, std::regex(R"( *\d{1,9}(-\d{1,9})? *)"))
-                   ? ""
-                   : "use numbers and ranges, such as 1,3,10-20";
+        const bool plain =
+            item.find_first_not_of("0123456789- ") == std::string::npos && std::ranges::count(item, '-') < 2;
+        return plain ? "" : "use numbers and ranges, such as 1,3,10-20";
       });
   CLI::Option* const box =
       command.add_option("--bbox", options.box, "Only this box. In degrees, WEST above EAST crosses the antimeridian")

@@ -50,10 +50,10 @@ std::set<int> band_numbers(const std::vector<std::string>& items, int count) {
   for (const std::string& item : items.empty() ? std::vector{"1-" + std::to_string(count)} : items) {
     std::istringstream words(item);
     int first = 0;
-    words >> first;
+    words >> first >> std::ws;
     int last = first;
-    if (words.peek() == '-') words.ignore() >> last;
-    if (first < 1 || last < first || last > count) {
+    if (words.peek() == '-' && !(words.ignore() >> last)) last = 0;
+    if (first < 1 || last < first || last > count || !(words >> std::ws).eof()) {
       throw std::runtime_error("--bands " + item + " is not among its bands, 1 to " + std::to_string(count));
     }
     for (int number = first; number <= last; ++number) numbers.insert(number);

@@ -25,6 +25,7 @@ requirements:
   host:
     - libgdal-core ${{ gdal }}.*
     - libgdal-hdf5 ${{ gdal }}.*  # so that hdf5 is the one that GDAL uses
+    - rasterio  # so that this GDAL can be installed beside it
     - hdf5
     - libtiff
     - libdeflate
