@@ -124,7 +124,9 @@ def test_no_more_requests_than_stock(server, name, window):
             outcomes.append((gdal.OpenEx(name.replace("@", server.url), flags).ReadRaster(*window), server.requests[:]))
     assert counts.loads > 0
     assert outcomes[0][0] == outcomes[1][0]
-    assert len(outcomes[1][1]) <= len(outcomes[0][1])
+    # Old drivers ask for a Zarr chunk's size if its download has not begun yet.
+    theirs, ours = ([each for each in seen if each[0] == "GET" or "zarr/a/" not in each[1]] for _, seen in outcomes)
+    assert len(ours) <= len(theirs)
 
 
 @pytest.mark.parametrize(
