@@ -66,7 +66,7 @@ def write_inputs(folder: Path) -> None:
 def main(build: Path) -> None:
     if not (folder := build.resolve() / "scale-data").exists():
         write_inputs(folder)
-    sides = [side | {"GDAL_CACHEMAX": "128"} for side in ({}, with_plugin(build))]
+    sides = [side | {"GDAL_CACHEMAX": "128", "GDAL_MAX_BAND_COUNT": "65536"} for side in ({}, with_plugin(build))]
     print("| Read once, with a 128 MB budget | Stock, s | MiB | RCACHE, s | MiB |\n|---|--:|--:|--:|--:|")
     for label, name in CASES.items():
         results = [min(run_python(READ_ALL, side, folder / name) for _ in range(2)) for side in sides]
