@@ -12,7 +12,9 @@
 namespace rcache {
 namespace {
 
-// Drivers may take a file that they cannot open or read for one that is absent, and give fill values.
+constexpr const char* kTrouble = "the source driver had trouble with a chunk";
+
+// Drivers may take a file that they cannot open for one that is absent, and give fill values.
 bool system_has_failed() {
   return std::ranges::count(std::array{EIO, EMFILE, ENFILE, ENOMEM, EACCES, ESTALE}, errno) > 0;
 }
@@ -43,35 +45,34 @@ void DriverCaller::charge_for_handles() {
 
 void DriverCaller::call_driver(const std::function<void(const Verdict&)>& read) {
   const bool on_worker = !on_owner_thread();
+  if (!on_worker && owner_had_trouble_) throw UseSourceDriver(kTrouble, UseSourceDriver::For::kGood);
   std::optional<BorrowedOptions> options;
   if (on_worker) options.emplace(thread_options_);
   if ((on_worker || !options_checked_.exchange(true)) && decoding_options() != decoding_options_) {
     throw UseSourceDriver("a setting that could alter pixels has changed since the first read",
                           UseSourceDriver::For::kGood);
   }
-  std::vector<QuietErrors::Message> messages;
+  std::vector<QuietErrors::Message> warnings;
   ++calls_;
   try {
     charge_for_handles();
     const QuietErrors quiet;
     errno = 0;
     read([&](bool succeeded) {
-      if (system_has_failed()) throw UseSourceDriver("the system failed to read the file", UseSourceDriver::For::kGood);
-      messages = quiet.messages();
-      const auto is_amiss = [&](const QuietErrors::Message& message) {
-        return on_worker || message.level >= CE_Failure;
-      };
-      if (!succeeded || std::ranges::any_of(messages, is_amiss)) {
-        throw UseSourceDriver("the source driver could not read a chunk");
-      }
+      if (succeeded && quiet.messages().empty() && !system_has_failed()) return;
+      // A driver may give a warning only once for a handle, so the request would not meet it again.
+      const auto is_warning = [](const QuietErrors::Message& message) { return message.level == CE_Warning; };
+      if (!on_worker && succeeded) std::ranges::copy_if(quiet.messages(), std::back_inserter(warnings), is_warning);
+      if (!on_worker) owner_had_trouble_ = true;
+      throw UseSourceDriver(kTrouble, UseSourceDriver::For::kGood);
     });
     --calls_;
   } catch (...) {
     --calls_;
     if (on_worker) workers_are_welcome_ = false;
+    for (const auto& [level, number, text] : warnings) CPLError(level, number, "%s", text.c_str());
     throw;
   }
-  for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
 }
 
 }  // namespace rcache

@@ -30,7 +30,7 @@ class DriverCaller : public SourceProvider {
   int most_handles() const { return workers_are_welcome_ ? most_handles_ : 1; }
 
   // Is told whether the driver succeeded, and throws UseSourceDriver if anything is amiss, so that the error comes
-  // from the request itself. On a worker, a warning is amiss too: the owner must meet it.
+  // from the request itself. A warning is amiss too: decoders paper over bytes that they failed to read.
   using Verdict = std::function<void(bool)>;
   // Runs `read` under the owner's settings. It must ask for the verdict before it lets go of its handle.
   void call_driver(const std::function<void(const Verdict&)>& read);
@@ -46,6 +46,7 @@ class DriverCaller : public SourceProvider {
   std::atomic<std::thread::id> owner_;
   std::atomic<bool> options_checked_ = false;  // by the owner, in this request
   std::atomic<bool> workers_are_welcome_ = true;
+  bool owner_had_trouble_ = false;  // perhaps with a chunk that nobody had asked for
   CPLStringList thread_options_;
   std::string decoding_options_;
 };
