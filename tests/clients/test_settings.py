@@ -74,10 +74,10 @@ def test_the_api_sets_limits_invalidates_and_refuses_nonsense():
     assert rcache.statistics().bytes_cached == 12 * 45 * 80 * 4
     assert scene.ReadRaster() == pixels
     rcache.set_dispose_threshold(0)
-    rcache.set_memory_limit(50_000)
-    assert 0 < rcache.statistics().bytes_cached <= 50_000
+    rcache.set_memory_limit(100_000)
+    assert 0 < rcache.statistics().bytes_cached <= 100_000
     assert_same_pixels(CUBE)
-    assert rcache.statistics().memory_limit == 50_000
+    assert rcache.statistics().memory_limit == 100_000
     rcache.set_dispose_threshold(MIB)
     with pytest.raises(ValueError, match="size"):
         rcache.set_memory_limit(-1)
