@@ -26,28 +26,64 @@ COMMANDS = [
     "gdallocationinfo IN 7 9",
     "gdalmanage identify IN",
     "gdalmanage copy IN copy",
-    "gdalmdiminfo IN",
-    "ogrinfo IN",
     "gdaldem hillshade IN out.tif",
     "gdal_contour -i 40 -f CSV -lco GEOMETRY=AS_WKT IN out.csv",
     "nearblack -o out.tif -of GTiff IN",
 ]
+# These need overviews, which the cube lacks, or a file without the internal ones that the scene has.
+PREPARATIONS = {
+    ("gdal_translate -oo OVERVIEW_LEVEL=0 IN out.tif", CUBE): "gdaladdo -ro IN 2",
+    ("gdaladdo -ro -r average IN 2 4", SCENE): "gdal_translate -co COMPRESS=DEFLATE -co TILED=YES SAMPLE IN",
+}
+REFUSALS = {
+    ("gdal_translate -oo OVERVIEW_LEVEL=0 IN out.tif", CUBE): "Cannot open overview level 0",
+    ("gdaladdo -ro -r average IN 2 4", SCENE): "already internal overviews",
+    ("gdalmdiminfo IN", SCENE): "not recognized as",
+    ("ogrinfo IN", SCENE): "nable to open",
+}
+CASES = [(command, sample) for command in COMMANDS for sample in (CUBE, SCENE)]
+# A GeoTIFF has neither arrays nor layers.
+CASES += [(f"{tool} IN", CUBE) for tool in ("gdalmdiminfo", "gdalmdiminfo -detailed", "ogrinfo", "ogrinfo -al")]
 
 
-@pytest.mark.parametrize("sample", [CUBE, SCENE], ids=lambda path: path.name)
-@pytest.mark.parametrize("command", COMMANDS)
-def test_command_line_tools(tmp_path, monkeypatch, command, sample):
+def outcome_on_both_sides(folder, monkeypatch, command, sample, preparation=None):
+    """Gives the exit status and all that was printed, which like the files left are the same as without the plugin."""
+
+    def words(line):
+        return [{"IN": sample.name, "SAMPLE": sample}.get(word, word) for word in line.split()]
+
     outcomes = []
     for plugin in (False, True):
-        folder = tmp_path / "work"
         folder.mkdir()
         monkeypatch.chdir(folder)
         shutil.copy(sample, folder)
-        result = run(*command.replace("IN", sample.name).split(), plugin=plugin, check=False)
+        if preparation:
+            run(*words(preparation), plugin=False)
+        result = run(*words(command), plugin=plugin, check=False)
         files = {path.name: path.read_bytes() for path in folder.iterdir()}
         outcomes.append((result.returncode, result.stdout, result.stderr, files))
         shutil.rmtree(folder)
     assert outcomes[0] == outcomes[1]
+    return result.returncode, result.stdout + result.stderr
+
+
+def label(value):
+    return getattr(value, "name", value)
+
+
+@pytest.mark.parametrize(("command", "sample"), CASES, ids=label)
+def test_command_line_tools(tmp_path, monkeypatch, command, sample):
+    preparation = PREPARATIONS.get((command, sample))
+    status, printed = outcome_on_both_sides(tmp_path / "work", monkeypatch, command, sample, preparation)
+    assert status == 0, printed
+    assert "ERROR" not in printed
+
+
+@pytest.mark.parametrize(("command", "sample"), REFUSALS, ids=label)
+def test_command_line_tools_refuse_what_they_refuse_without_the_plugin(tmp_path, monkeypatch, command, sample):
+    status, printed = outcome_on_both_sides(tmp_path / "work", monkeypatch, command, sample)
+    assert status != 0
+    assert REFUSALS[command, sample] in printed
 
 
 def test_gdalinfo_shows_the_domain_when_asked():
