@@ -4,9 +4,11 @@ import pytest
 from osgeo import gdal
 
 import rcache
+from support import cached, stock
 
 gdal.UseExceptions()
 os.environ["no_proxy"] = "127.0.0.1"
+os.environ["PROJ_NETWORK"] = "OFF"
 
 
 @pytest.fixture(autouse=True)
@@ -29,3 +31,9 @@ def configure():
     yield set_options
     for name, value in before.items():
         gdal.SetConfigOption(name, value)
+
+
+@pytest.fixture(params=[stock, cached], ids=["stock", "plugin"])
+def opener(request):
+    """Runs a test without the plugin too, which shows that the values it expects are stock GDAL's."""
+    return request.param

@@ -1,4 +1,4 @@
-"""HTTP servers on loopback: nginx, and a small one that misbehaves on request."""
+"""HTTP servers on loopback: nginx, and small ones that misbehave on request."""
 
 import hashlib
 import os
@@ -21,6 +21,8 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         server.requests.append((self.command, self.path, self.headers.get("Range")))
         server.before_answer(self)
+        if status := server.refusal(self):
+            return self.answer(status, {})
         path = server.folder / self.path.partition("?")[0].lstrip("/")
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         fault = server.fault if span and int(span[1]) > 0 else None
@@ -61,7 +63,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class FaultyServer(ThreadingHTTPServer):
-    """`fault` is "error", "short" or "dropped", for every range but a file's first."""
+    """`fault` is "error", "short" or "dropped", for every range but a file's first.
+
+    `refusal` sees each request's handler, and gives the status to refuse it with, or None.
+    """
 
     request_queue_size = 128
 
@@ -73,6 +78,7 @@ class FaultyServer(ThreadingHTTPServer):
         self.validators = {"ETag", "Last-Modified"}
         self.fault = self.token = None
         self.before_answer = lambda _handler: None
+        self.refusal = lambda _handler: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -81,6 +87,50 @@ class FaultyServer(ThreadingHTTPServer):
 
     def handle_error(self, *_):
         """GDAL hangs up on answers that it has seen enough of."""
+
+
+class PooledServer(FaultyServer):
+    """Serves `workers` connections, each until its client hangs up. Any further one waits unanswered.
+
+    So that a test fails and does not hang, it serves them all after `PATIENCE` seconds, and sets `starved`.
+    """
+
+    PATIENCE = 15
+
+    def __init__(self, folder, workers):
+        self.free = threading.Semaphore(workers)
+        self.starved = False
+        super().__init__(folder)
+
+    def process_request_thread(self, request, address):
+        if not self.free.acquire(timeout=self.PATIENCE):
+            self.starved = True
+            self.free.release(1000)
+        try:
+            super().process_request_thread(request, address)
+        finally:
+            self.free.release()
+
+    def connections(self):
+        """How many are open at the client's end."""
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        return sum(row[2].endswith(f":{self.server_port:04X}") and row[3] == "01" for row in rows)
+
+
+def one_at_a_time(status):
+    """A `refusal` for each download that is asked for while another is being prepared."""
+    turn = threading.Lock()
+
+    def refusal(handler):
+        if handler.command == "HEAD":  # old Zarr drivers send one beside a chunk's download
+            return None
+        if not turn.acquire(blocking=False):
+            return status
+        time.sleep(0.005)
+        turn.release()
+        return None
+
+    return refusal
 
 
 @contextmanager

@@ -1,6 +1,8 @@
+import hashlib
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +17,8 @@ CUBE = ROOT / "data" / "cube.nc"  # 12 x 45 x 80 in 18 chunks
 SCENE = ROOT / "data" / "scene.tif"  # 3 x 200 x 300 in 6 tiles
 GDAL_VERSION = tuple(map(int, gdal.__version__.split(".")[:2]))
 OF_INTERNAL = 0x80
+LONG_AGO = 1_600_000_001
+SANITIZED = "ASAN_OPTIONS" in os.environ
 
 
 def cached(name, **options):
@@ -47,6 +51,69 @@ def counting():
     yield counts
     counts.loads = rcache.statistics().chunk_loads - before.chunk_loads
     counts.store_hits = rcache.statistics().store_hits - before.store_hits
+
+
+@contextmanager
+def configured(**options):
+    """Sets GDAL configuration options that were unset, for the block alone."""
+    for name, value in options.items():
+        gdal.SetConfigOption(name, value)
+    try:
+        yield
+    finally:
+        for name in options:
+            gdal.SetConfigOption(name, None)
+
+
+@contextmanager
+def listening():
+    """Gives the list of this thread's errors and warnings. Meanwhile a call that fails returns None, as in C."""
+    messages = []
+    gdal.DontUseExceptions()
+    gdal.PushErrorHandler(lambda *message: messages.append(message))
+    try:
+        yield messages
+    finally:
+        gdal.PopErrorHandler()
+        gdal.UseExceptions()
+
+
+def digest(data):
+    """Stands for many bytes where pytest would take long to show how they differ."""
+    return None if data is None else hashlib.sha1(data).hexdigest()
+
+
+def settle():
+    """Lets the file system's clock tick, so that the files written so far have an identity to share chunks by."""
+    time.sleep(0.02)
+
+
+def aged(path, second=LONG_AGO):
+    os.utime(path, (second, second))
+    return path
+
+
+def digests_in_a_new_process(*names, **settings):
+    program = """
+import hashlib, sys
+from osgeo import gdal
+gdal.UseExceptions()
+for name in sys.argv[1:]:
+    print(hashlib.sha1(gdal.Open(name).ReadRaster()).hexdigest())
+"""
+    return run("-c", program, *names, **settings).stdout.split()
+
+
+def write_sidecar(path, content, variable=None):
+    """The netCDF driver looks in a Subdataset element when a variable is opened by its name."""
+    if variable:
+        content = f'<Subdataset name="{variable}"><PAMDataset>{content}</PAMDataset></Subdataset>'
+    (sidecar := Path(f"{path}.aux.xml")).write_text(f"<PAMDataset>{content}</PAMDataset>")
+    return sidecar
+
+
+def nodata_element(value):
+    return f'<PAMRasterBand band="1"><NoDataValue>{value}</NoDataValue></PAMRasterBand>'
 
 
 def pixels(dataset):

@@ -1,7 +1,6 @@
 """netCDF-4 and HDF5 variables that the plugin decodes itself, beside stock GDAL."""
 
 import random
-import zlib
 
 import h5py
 import netCDF4
@@ -174,28 +173,6 @@ def test_longitudes_are_left_to_the_driver(tmp_path):
         variable = file.createVariable("v", "f4", ("y", "x"), zlib=True)
         variable.units, variable[:] = "degrees_east", 200 + noise((20, 20), "f4")
     assert_same_pixels(f'NETCDF:"{tmp_path / "a.nc"}":v')
-
-
-@pytest.mark.parametrize(
-    ("options", "stored", "cause"),
-    [
-        ({"compression": "gzip"}, b"not deflate at all", "deflate stream is corrupt"),
-        ({"compression": "gzip"}, zlib.compress(bytes(50)), "deflate stream is corrupt"),
-        ({"compression": "gzip"}, zlib.compress(bytes(10**6)), "deflate stream is corrupt"),
-        ({"fletcher32": True}, bytes(range(104)), "checksum does not match"),
-        ({"shuffle": True}, bytes(7), "wrong size"),
-    ],
-    ids=["garbage", "short", "long", "checksum", "size"],
-)
-def test_a_damaged_chunk_is_named_and_the_rest_is_readable(tmp_path, options, stored, cause):
-    values = noise((20, 20))
-    with h5py.File(tmp_path / "a.h5", "w") as file:
-        file.create_dataset("rain", data=values, chunks=(10, 10), **options).id.write_direct_chunk((10, 0), stored)
-    dataset = cached(tmp_path / "a.h5")
-    for _ in range(2):
-        with pytest.raises(RuntimeError, match=rf"a\.h5, variable /rain: the chunk at \(10, 0\) is damaged: .*{cause}"):
-            dataset.GetRasterBand(1).ReadAsArray()
-    assert np.array_equal(dataset.ReadAsArray(10, 0, 10, 20), values[:, 10:])
 
 
 def test_edge_blocks_are_padded_with_zeros():

@@ -1,17 +1,17 @@
 """Absurd files, and a lack of memory or descriptors."""
 
 import json
-import os
 import shutil
 import struct
 
 import h5py
+import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import SCENE, run
+from support import SANITIZED, SCENE, digest, noise, run, write_tiff
 
-needs_address_limit = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer reserves terabytes")
+needs_address_limit = pytest.mark.skipif(SANITIZED, reason="the sanitizer reserves terabytes")
 MOST = 2**31 - 1
 
 
@@ -111,7 +111,7 @@ for name in sys.argv[1:]:
 
 
 @needs_address_limit
-def test_a_lack_of_memory_is_an_error_and_the_handle_lives_on(tmp_path):
+def test_a_lack_of_memory_gives_what_stock_gives_and_the_handle_lives_on(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file.create_dataset("v", (8000, 8000), "u1", chunks=(8000, 8000), compression="gzip")[0, 0] = 7
     program = """
@@ -123,13 +123,36 @@ dataset.GetMetadata("RCACHE")
 in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**25, -1))
 try:
-    dataset.ReadRaster(0, 0, 1, 1)
+    print(dataset.ReadRaster(0, 0, 1, 1)[0])
 except RuntimeError as error:
     print(error)
 resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
 print(dataset.ReadRaster(0, 0, 1, 1)[0])
 """
-    assert run("-c", program, tmp_path / "a.h5").stdout.splitlines() == [
-        "RCACHE: out of memory. Try a lower RCACHE_MEMORY_LIMIT.",
-        "7",
-    ]
+    theirs, ours = (run("-c", program, tmp_path / "a.h5", plugin=plugin).stdout for plugin in (False, True))
+    assert ours == theirs
+    assert ours.endswith("\n7\n")
+
+
+@needs_address_limit
+@pytest.mark.parametrize("spare_mib", [40, 150, 500])
+def test_eight_threads_read_within_a_limit_on_address_space(tmp_path, spare_mib):
+    """Each thread's stack and allocator arena take address space, though hardly any memory."""
+    values = np.tile(noise((512, 64)), (8, 128))
+    path = write_tiff(
+        tmp_path / "a.tif", values, "COMPRESS=ZSTD", "ZSTD_LEVEL=1", "TILED=YES", "BLOCKXSIZE=512", "BLOCKYSIZE=512"
+    )
+    program = """
+import hashlib, resource, sys
+from osgeo import gdal
+gdal.UseExceptions()
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + int(sys.argv[2]) * 2**20, -1))
+dataset, seen = gdal.Open(sys.argv[1]), hashlib.sha1()
+for top in range(0, dataset.RasterYSize, 64):
+    seen.update(dataset.ReadRaster(0, top, dataset.RasterXSize, 64))
+print(seen.hexdigest())
+"""
+    for plugin in (False, True):
+        result = run("-c", program, path, spare_mib, plugin=plugin, GDAL_CACHEMAX="16", RCACHE_THREADS="8")
+        assert (result.stdout.strip(), result.stderr) == (digest(values), "")

@@ -1,6 +1,5 @@
 """Sources on loopback servers and in archives."""
 
-import os
 import shutil
 import tarfile
 import threading
@@ -16,7 +15,9 @@ from make_samples import scene, write_cube
 from servers import FaultyServer, nginx
 from support import (
     GDAL_VERSION,
+    LONG_AGO,
     OF_INTERNAL,
+    aged,
     assert_same_pixels,
     cached,
     counting,
@@ -41,12 +42,6 @@ IMAGES = {
 NAMES = [*(f"@/{name}" for name in IMAGES), 'HDF5:"@/cube.nc"://temperature', 'NETCDF:"@/cube.nc":temperature']
 NAMES += ['HDF5:"@/raw.h5"://chunked', 'HDF5:"@/raw.h5"://contiguous', "/vsizip/@/all.zip/deflate.tif"]
 ZARR = 'ZARR:"@/a.zarr"'
-LONG_AGO = 1_600_000_001
-
-
-def aged(path, second=LONG_AGO):
-    os.utime(path, (second, second))
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +102,11 @@ def test_nginx_serves_each_chunk_once(files, name):
         assert_same_pixels(remote)
         with counting() as counts:
             assert_same_pixels(remote)
-        assert (counts.loads, how(cached(remote)).shared) == (0, "YES")
+        assert counts.loads == 0
+        if name == "@/classic.nc":  # only the driver can read it, and that hides a failed transfer
+            assert (how(cached(remote)).cached, rcache.statistics().bytes_cached) == ("NO", 0)
+        else:
+            assert how(cached(remote)).shared == "YES"
         assert cached(remote).ReadRaster(buf_xsize=90, buf_ysize=80) == stock(remote).ReadRaster(
             buf_xsize=90, buf_ysize=80
         )

@@ -16,7 +16,22 @@ from osgeo import gdal
 
 import rcache
 from make_samples import scene, write_cube
-from support import CUBE, ROOT, SCENE, assert_same_pixels, cached, counting, noise, pixels, run, stock, write_tiff
+from support import (
+    CUBE,
+    ROOT,
+    SCENE,
+    assert_same_pixels,
+    cached,
+    configured,
+    counting,
+    digest,
+    noise,
+    pixels,
+    run,
+    settle,
+    stock,
+    write_tiff,
+)
 
 READ = """
 import sys, zlib, rcache
@@ -90,7 +105,7 @@ def test_it_is_private_and_skips_small_chunks_and_private_products(store):
     assert {stat.S_IMODE(path.stat().st_mode) for path in [store, *store.rglob("*")]} == {0o600, 0o700}
 
 
-def test_a_changed_file_or_option_is_a_miss(tmp_path, store, configure):
+def test_a_changed_file_is_a_miss_and_a_setting_is_not(tmp_path, store, configure):
     path = tiles(tmp_path / "a.tif", 2)
     read_afresh(path)
     times = path.stat()
@@ -98,7 +113,27 @@ def test_a_changed_file_or_option_is_a_miss(tmp_path, store, configure):
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert read_afresh(path) == (2, 0)
     configure(GTIFF_IGNORE_READ_ERRORS="YES")
+    assert read_afresh(path) == (0, 2)
+
+
+@pytest.mark.parametrize("setting", ["CONVERT_YCBCR_TO_RGB", "GDAL_NETCDF_BOTTOMUP"])
+def test_a_setting_at_the_open_tells_apart_what_the_driver_decodes(tmp_path, store, configure, setting):
+    configure(RCACHE_DIRECT_DECODE="NO")
+    if setting == "GDAL_NETCDF_BOTTOMUP":
+        write_cube(path := tmp_path / "a.nc", (1, 256, 512), (1, 256, 256))
+    else:
+        options = "-co COMPRESS=JPEG -co PHOTOMETRIC=YCBCR -co TILED=YES"
+        gdal.Translate(str(path := tmp_path / "a.tif"), scene(256, 512, 3, gdal.GDT_Byte), options=options)
+    settle()
     assert read_afresh(path) == (2, 0)
+    for _ in range(2):
+        rcache.clear()
+        with configured(**{setting: "NO"}):
+            handles = [stock(path), cached(path)]
+        # Unconverted YCbCr fills only the upper half of a tile, and GDAL leaves the rest unset.
+        theirs, ours, usual = (digest(handle.ReadRaster(0, 0, 512, 100)) for handle in (*handles, stock(path)))
+        assert ours == theirs != usual
+    assert read_afresh(path) == (0, 2)
 
 
 def test_damaged_entries_are_misses_and_are_replaced(tmp_path, store):

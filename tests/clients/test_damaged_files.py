@@ -1,0 +1,168 @@
+"""Odd and damaged files give stock GDAL's pixels and its list of messages, no more and no fewer."""
+
+import struct
+import zlib
+
+import h5py
+import numpy as np
+import pytest
+from osgeo import gdal
+
+import rcache
+from make_samples import scene
+from support import SANITIZED, cached, digest, listening, noise, settle, stock, write_tiff
+
+PROGRAMS = {
+    "whole": lambda dataset: [dataset.ReadRaster()],
+    "bottom": lambda dataset: [dataset.ReadRaster(0, 500, 600, 50)],
+    "top": lambda dataset: [dataset.ReadRaster(5, 5, 20, 20)],
+    "thumbnail": lambda dataset: [dataset.ReadRaster(buf_xsize=70, buf_ysize=70)],
+    "downwards": lambda dataset: [dataset.GetRasterBand(1).ReadRaster(0, top, 600, 200) for top in (0, 200, 400)],
+    "again": lambda dataset: [dataset.ReadRaster(0, top, 600, 100) for top in (500, 0, 500)],
+}
+
+
+def outcome(opener, path, program):
+    with listening() as messages:
+        return [digest(data) for data in program(opener(path))], messages
+
+
+def cut_in_half(data):
+    return data[: len(data) // 2]
+
+
+def with_an_early_end_marker(data):
+    middle = len(data) // 2
+    return data[:middle] + b"\xff\xd9" + data[middle + 2 :]
+
+
+def with_stray_bytes_before_a_marker(data):
+    place = data.index(b"\xff\xda")
+    return data[:place] + b"abc" + data[place:]
+
+
+def with_a_wrong_checksum(data):
+    kind = data.index(b"IDAT")
+    place = kind + 4 + int.from_bytes(data[kind - 4 : kind], "big")
+    return data[:place] + bytes([data[place] ^ 0xFF]) + data[place + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "damage", "complaint"),
+    [
+        ("a.webp", "-of WEBP", cut_in_half, "WebPDecode"),
+        ("a.png", "", cut_in_half, "libpng"),
+        ("a.png", "-b 1", with_a_wrong_checksum, "CRC error"),
+        ("a.jpg", "", cut_in_half, "Premature end"),
+        ("a.jpg", "", with_an_early_end_marker, "Corrupt JPEG data"),
+        ("a.jpg", "", with_stray_bytes_before_a_marker, "extraneous bytes"),
+        ("a.tif", "-co COMPRESS=DEFLATE -co TILED=YES", cut_in_half, "TIFFReadEncodedTile"),
+        ("a.tif", "-co COMPRESS=JPEG -co TILED=YES", with_an_early_end_marker, "Corrupt JPEG data"),
+    ],
+)
+def test_a_damaged_image(tmp_path, capfd, name, options, damage, complaint):
+    gdal.Translate(str(path := tmp_path / name), scene(600, 600, 3, gdal.GDT_Byte), options=options)
+    path.write_bytes(damage(path.read_bytes()))
+    settle()
+    expected = {label: outcome(stock, path, program) for label, program in PROGRAMS.items()}
+    assert complaint in str(expected)
+    printed = capfd.readouterr().err
+    for label, program in PROGRAMS.items():  # each on an empty cache
+        rcache.clear()
+        assert outcome(cached, path, program) == expected[label], label
+    assert capfd.readouterr().err == printed
+    for label, program in PROGRAMS.items():  # and after the others
+        assert outcome(cached, path, program) == expected[label], label
+
+
+@pytest.mark.parametrize(
+    ("options", "stored"),
+    [
+        ({"compression": "gzip"}, b"not deflate at all"),
+        ({"compression": "gzip"}, zlib.compress(bytes(range(100)))[:-9]),
+        ({"compression": "gzip"}, zlib.compress(bytes(range(101)))),
+        ({"compression": "gzip"}, zlib.compress(bytes([5]) * 10**6)),
+        ({"compression": "gzip"}, zlib.compress(bytes(range(100))) + b"more"),
+        ({"fletcher32": True}, bytes(range(104))),
+    ],
+    ids=["garbage", "cut", "a byte too long", "far too long", "trailing bytes", "checksum"],
+)
+def test_a_damaged_hdf5_chunk(tmp_path, options, stored):
+    values = noise((20, 20))
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("v", data=values, chunks=(10, 10), **options).id.write_direct_chunk((10, 0), stored)
+    settle()
+
+    def program(dataset):
+        return [
+            dataset.ReadRaster(),
+            dataset.GetRasterBand(1).ReadRaster(0, 10, 5, 5),
+            dataset.ReadRaster(10, 0, 10, 20),
+        ]
+
+    expected = outcome(stock, path, program)
+    assert expected[0][2] == digest(values[:, 10:].tobytes())
+    assert [outcome(cached, path, program) for _ in range(2)] == [expected] * 2
+
+
+@pytest.mark.skipif(SANITIZED, reason="libhdf5 reads past the end of such a chunk")
+@pytest.mark.parametrize(
+    ("options", "stored"),
+    [({"compression": "gzip"}, zlib.compress(bytes(50))), ({"shuffle": True}, bytes(7))],
+    ids=["deflate", "shuffle"],
+)
+def test_an_hdf5_chunk_that_is_too_short(tmp_path, options, stored):
+    """libhdf5 makes up the rest from whatever its memory holds, so only the stored bytes can be compared."""
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("v", (20, 20), "u1", chunks=(10, 10), **options).id.write_direct_chunk((10, 0), stored)
+
+    def program(dataset):
+        return [dataset.ReadRaster(0, 10, 7, 1)]
+
+    assert outcome(cached, path, program) == outcome(stock, path, program)
+
+
+def set_height(path, rows):
+    data = path.read_bytes()
+    order = "<" if data.startswith(b"II") else ">"
+    entry = struct.Struct(f"{order}HHIH")  # tag, type, count and value
+    path.write_bytes(data.replace(entry.pack(257, 3, 1, 512), entry.pack(257, 3, 1, rows), 1))
+
+
+@pytest.mark.parametrize("endianness", ["LITTLE", "BIG"])
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("uint8", "COMPRESS=DEFLATE"),
+        ("uint16", "COMPRESS=DEFLATE PREDICTOR=2"),
+        ("float32", "COMPRESS=DEFLATE PREDICTOR=3"),
+        ("uint16", "COMPRESS=ZSTD"),
+        ("uint16", "COMPRESS=LZW"),
+        ("uint8", "COMPRESS=PACKBITS"),
+    ],
+)
+def test_a_last_strip_that_holds_more_rows_than_the_image(tmp_path, configure, dtype, options, endianness):
+    """A decoder may stop short of the image's end. What it leaves unwritten must not show the file read before."""
+    configure(RCACHE_THREADS="1")
+    layout = [*options.split(), "BLOCKYSIZE=256", f"ENDIANNESS={endianness}"]
+    other = write_tiff(tmp_path / "other.tif", (noise((512, 1000)) / 0.7).astype(dtype), *layout)
+    path = write_tiff(tmp_path / "padded.tif", np.full((512, 1000), 7, dtype), *layout)
+    set_height(path, 300)
+    assert stock(path).RasterYSize == 300
+
+    def program(dataset):
+        return [dataset.ReadRaster(0, 256, 1000, 44), dataset.ReadRaster()]
+
+    cached(other).ReadRaster(0, 0, 1000, 256)
+    assert outcome(cached, path, program) == outcome(stock, path, program)
+
+
+@pytest.mark.parametrize(("data_type", "nodata"), [(gdal.GDT_UInt64, 2**64 - 1), (gdal.GDT_Int64, 1 - 2**63)])
+def test_a_sparse_tiff_with_a_64_bit_nodata_value_gives_no_warning(tmp_path, data_type, nodata):
+    options = ["COMPRESS=DEFLATE", "TILED=YES", "SPARSE_OK=YES"]
+    dataset = gdal.GetDriverByName("GTiff").Create(path := str(tmp_path / "a.tif"), 600, 600, 1, data_type, options)
+    dataset.GetRasterBand(1).SetNoDataValue(nodata)
+    dataset = None
+    seen, messages = outcome(cached, path, PROGRAMS["whole"])
+    assert (seen, messages) == outcome(stock, path, PROGRAMS["whole"])
+    assert not messages

@@ -1,0 +1,34 @@
+"""Calls and options that change which overviews a handle has."""
+
+import pytest
+from osgeo import gdal
+
+from support import GDAL_VERSION, OF_INTERNAL, digest, noise, run, stock, write_tiff
+
+
+@pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="this GDAL has no AddOverviews")
+@pytest.mark.parametrize("plugin", [False, True], ids=["stock", "plugin"])
+def test_an_existing_file_is_added_as_an_overview(tmp_path, plugin):
+    path = write_tiff(tmp_path / "a.tif", noise((64, 64)), "COMPRESS=DEFLATE")
+    half = noise((32, 32), seed=1)
+    source = write_tiff(tmp_path / "half.tif", half, "COMPRESS=DEFLATE")
+    result = run("gdal", "raster", "overview", "add", "--external", "--overview-src", source, path, plugin=plugin)
+    assert not result.stderr
+    assert stock(tmp_path / "a.tif.ovr").ReadRaster() == half.tobytes()
+
+
+@pytest.mark.parametrize(("level", "below"), [("0", 2), ("1", 1), ("0only", 0), ("NONE", 0)])
+@pytest.mark.parametrize("codec", ["NONE", "DEFLATE"])
+def test_a_handle_on_one_level_keeps_the_levels_below_it(tmp_path, codec, level, below):
+    path = write_tiff(tmp_path / "a.tif", noise((400, 400)), f"COMPRESS={codec}")
+    stock(path).BuildOverviews("AVERAGE", [2, 4, 8])
+
+    def look(flags):
+        dataset = gdal.OpenEx(str(path), flags, open_options=[f"OVERVIEW_LEVEL={level}"])
+        band, seen = dataset.GetRasterBand(1), []
+        for reader in (dataset, band, dataset):
+            seen += [digest(reader.ReadRaster()), digest(reader.ReadRaster(buf_xsize=50, buf_ysize=50))]
+            assert band.GetOverviewCount() == below
+        return seen
+
+    assert look(gdal.OF_RASTER | OF_INTERNAL) == look(gdal.OF_RASTER)

@@ -1,0 +1,146 @@
+"""Whatever one handle has seen, later handles and processes get only chunks of the file as it is now."""
+
+from contextlib import contextmanager
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from osgeo import gdal
+
+import rcache
+from support import (
+    cached,
+    digest,
+    digests_in_a_new_process,
+    listening,
+    nodata_element,
+    settle,
+    stock,
+    write_sidecar,
+    write_tiff,
+)
+
+SHAPE = 256, 256
+
+
+def write_hdf4(path, value):
+    source = write_tiff(f"{path}.tif", np.full(SHAPE, value, "uint8"))
+    gdal.Translate(str(path), source, format="HDF4Image")
+
+
+def write_netcdf(path, value):
+    with netCDF4.Dataset(path, "w") as file:
+        for axis, size in zip("yx", SHAPE, strict=True):
+            file.createDimension(axis, size)
+        file.createVariable("v", "u1", ("y", "x"), zlib=True, chunksizes=(256, 128))[:] = value
+
+
+@contextmanager
+def held_by_gdal(path):
+    dataset = stock(path)
+    dataset.ReadRaster()
+    yield
+
+
+@contextmanager
+def held_by_h5py(path):
+    with h5py.File(path) as file:
+        variable = file["v"]
+        variable[:]
+        yield
+
+
+@contextmanager
+def held_by_netcdf4(path):
+    with netCDF4.Dataset(path) as file:
+        file["v"][:]
+        yield
+
+
+def renamed(link, new):
+    new.rename(link.resolve())
+
+
+def retargeted(link, new):
+    link.unlink()
+    link.symlink_to(new)
+
+
+def overwritten(link, new):
+    link.write_bytes(new.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("write", "holder", "name", "direct"),
+    [
+        (write_hdf4, held_by_gdal, "@", "YES"),
+        *(
+            (write_netcdf, holder, name, direct)
+            for holder in (held_by_gdal, held_by_h5py, held_by_netcdf4)
+            for name, direct in (("@", "YES"), ("@", "NO"), ('HDF5:"@"://v', "NO"))
+        ),
+    ],
+)
+def test_a_library_that_shows_an_older_file_leaves_no_trace(tmp_path, configure, write, holder, name, direct):
+    """libhdf4 knows an open file by its name and libhdf5 by its inode, and both give it to whoever opens that again."""
+    settings = {"RCACHE_STORE": str(tmp_path / "store"), "RCACHE_DIRECT_DECODE": direct}
+    configure(**settings)
+    suffix, names = ".hdf" if write is write_hdf4 else ".nc", {}
+    for change in (renamed, retargeted, overwritten):
+        old, new, link = (tmp_path / f"{change.__name__}-{role}{suffix}" for role in ("old", "new", "link"))
+        write(old, 1), write(new, 2), link.symlink_to(old)
+        names[change.__name__] = opened = name.replace("@", str(link))
+        with holder(link):
+            change(link, new)
+            settle()
+            with listening():
+                meanwhile = gdal.Open(opened)
+                meanwhile and meanwhile.ReadRaster(0, 0, 128, 256)
+        with listening():
+            meanwhile and meanwhile.ReadRaster()
+        meanwhile = None
+    expected = {change: {2} for change in names}
+    for opener in (stock, cached):
+        assert {change: set(opener(name).ReadRaster()) for change, name in names.items()} == expected
+    assert digests_in_a_new_process(*names.values(), **settings) == [digest(np.full(SHAPE, 2, "uint8"))] * 3
+
+
+@pytest.mark.parametrize("codec", ["DEFLATE", "JPEG"])
+def test_absent_tiles_take_the_nodata_value_of_their_handle(tmp_path, configure, opener, codec):
+    configure(RCACHE_THREADS="4")
+    path = write_tiff(
+        tmp_path / "a.tif", np.zeros((2048, 2048), "uint8"), f"COMPRESS={codec}", "TILED=YES", "SPARSE_OK=YES"
+    )
+    settle()
+    before = opener(path)
+    assert before.GetRasterBand(1).GetNoDataValue() is None
+    sidecar = write_sidecar(path, nodata_element(7))
+    during = opener(path)
+    assert during.GetRasterBand(1).GetNoDataValue() == 7
+    assert not before.ReadAsArray().any()
+    sidecar.unlink()
+    assert (during.ReadAsArray() == 7).all()
+    assert not opener(path).ReadAsArray().any()
+
+
+@pytest.mark.parametrize("at_first", ["absent", "present"])
+def test_a_zarr_chunk_that_comes_and_goes(tmp_path, opener, at_first):
+    source = write_tiff(tmp_path / "a.tif", np.full((512, 512), 7, "uint8"))
+    gdal.Translate(
+        str(path := tmp_path / "a.zarr"), str(source), options="-of Zarr -co COMPRESS=ZLIB -co BLOCKSIZE=256,256"
+    )
+    chunk = path / "a" / "0.0"
+    content = chunk.read_bytes()
+
+    def toggle():
+        chunk.unlink() if chunk.exists() else chunk.write_bytes(content)
+        settle()
+
+    toggle() if at_first == "absent" else settle()
+    old = opener(path)
+    for _ in range(2):
+        rcache.clear()
+        old.ReadRaster(0, 0, 1, 1), old.ReadRaster(300, 300, 1, 1)
+        toggle()
+    assert opener(path).ReadRaster(0, 0, 1, 1)[0] == (0 if at_first == "absent" else 7)

@@ -1,0 +1,109 @@
+"""A setting counts when stock GDAL reads it: most at the open, some for each block."""
+
+import itertools
+
+import numpy as np
+import pytest
+from osgeo import gdal
+
+from make_samples import scene
+from servers import FaultyServer
+from support import CUBE, GDAL_VERSION, aged, cached, configured, digest, listening, noise, settle, stock, write_tiff
+
+TEMPERATURE = ["PDS_PDTN=0", "INPUT_UNIT=K", "PDS_TEMPLATE_ASSEMBLED_VALUES=0 0 2 0 96 0 0 1 0 1 0 0 255 0 0"]
+WINDOWS = [
+    (0, 0, 300, 200, 77, 53),
+    (10.6, 20.6, 100, 80, 100, 80),
+    (10.4, 20.7, 150.3, 90.6, 50, 31),
+    (3.5, 7.5, 40.5, 30.5, 81, 61),
+]
+
+
+@pytest.mark.parametrize("direct", ["YES", "NO"])
+def test_bottom_up_counts_at_the_open(configure, opener, direct):
+    configure(RCACHE_DIRECT_DECODE=direct)
+    turned = stock(CUBE).ReadAsArray()
+    with configured(GDAL_NETCDF_BOTTOMUP="NO"):
+        opened_with = opener(CUBE)
+    opened_without = opener(CUBE)
+    assert np.array_equal(opened_with.ReadAsArray(), turned[:, ::-1])
+    with configured(GDAL_NETCDF_BOTTOMUP="NO"):
+        assert np.array_equal(opened_without.ReadAsArray(), turned)
+    assert np.array_equal(opener(CUBE).ReadAsArray(), turned)
+
+
+@pytest.mark.parametrize("warmed", [None, "YES", "NO"])
+def test_grib_units_count_when_a_message_is_first_decoded(tmp_path, opener, warmed):
+    grid = scene(20, 30, 3, gdal.GDT_Float32)
+    grid.WriteArray(np.full((3, 20, 30), 300.15))
+    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
+    settle()
+    if warmed:
+        with configured(GRIB_NORMALIZE_UNITS=warmed):
+            opener(path).ReadRaster()
+    dataset = opener(path)
+
+    def degrees(*bands):
+        return [round(float(dataset.GetRasterBand(band).ReadAsArray().mean())) for band in bands]
+
+    assert degrees(1) == [27]
+    with configured(GRIB_NORMALIZE_UNITS="NO"):
+        assert degrees(2, 1) == [300, 27]
+    assert degrees(2, 3, 1) == [300, 27, 27]
+    dataset = opener(path)
+    assert degrees(1, 2, 3) == [27, 27, 27]
+
+
+@pytest.mark.parametrize("when", ["open", "read"])
+@pytest.mark.parametrize("remote", [False, True], ids=["local", "remote"])
+@pytest.mark.parametrize(
+    ("setting", "value", "layout"),
+    [
+        ("GDAL_NUM_THREADS", "2", "COMPRESS=DEFLATE TILED=YES BLOCKXSIZE=64 BLOCKYSIZE=64"),
+        ("GTIFF_DIRECT_IO", "YES", "TILED=YES BLOCKXSIZE=64 BLOCKYSIZE=64"),
+        ("GTIFF_DIRECT_IO", "YES", "INTERLEAVE=BAND"),
+    ],
+    ids=["threads", "direct tiles", "direct strips"],
+)
+def test_tiff_settings_that_choose_how_windows_are_sampled(tmp_path, setting, value, layout, remote, when):
+    path = aged(write_tiff(tmp_path / "a.tif", noise((2, 200, 300)), *layout.split()))
+
+    def sampled(opener, name):
+        with configured(**{setting: value if when == "open" else None}):
+            dataset = opener(name)
+        with configured(**{setting: value if when == "read" else None}):
+            readers = dataset, dataset.GetRasterBand(2)
+            reads = itertools.product(readers, WINDOWS, (gdal.GRIORA_NearestNeighbour, gdal.GRIORA_Bilinear))
+            return [digest(reader.ReadRaster(*window, resample_alg=method)) for reader, window, method in reads]
+
+    gdal.VSICurlClearCache()
+    with FaultyServer(tmp_path) as server:
+        name = f"{server.url}/a.tif" if remote else path
+        assert sampled(cached, name) == sampled(stock, name)
+
+
+@pytest.mark.parametrize("later", [None, "Authorization: Bearer another"], ids=["unset", "changed"])
+@pytest.mark.parametrize("validator", ["ETag", "Last-Modified"])
+@pytest.mark.parametrize("codec", ["DEFLATE", "LERC"])
+def test_http_headers_that_are_set_around_the_open(tmp_path, configure, codec, validator, later):
+    """GDAL 3.12 keeps them for the handle. GDAL 3.6 looks for them at each request, and so fails."""
+    configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", RCACHE_THREADS="4")
+    values = noise((768, 768))
+    aged(write_tiff(tmp_path / "a.tif", values, f"COMPRESS={codec}", "TILED=YES"))
+
+    def columns(opener, name):
+        gdal.VSICurlClearCache()
+        seen = []
+        for left in (0, 512):
+            with configured(GDAL_HTTP_HEADERS="Authorization: Bearer secret"):
+                dataset = opener(name)
+            with configured(GDAL_HTTP_HEADERS=later), listening() as messages:
+                seen.append((digest(dataset.ReadRaster(left, 0, 200, 768)), messages))
+        return seen
+
+    with FaultyServer(tmp_path) as server:
+        server.token, server.validators = "secret", {validator}
+        theirs, ours = (columns(opener, f"{server.url}/a.tif") for opener in (stock, cached))
+    if GDAL_VERSION >= (3, 12):
+        assert theirs == [(digest(values[:, left : left + 200].tobytes()), []) for left in (0, 512)]
+    assert ours == theirs
