@@ -29,8 +29,9 @@ set_target_properties(model_test PROPERTIES ENABLE_EXPORTS ON)
 add_test(NAME model COMMAND model_test --gtest_brief=1)
 
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+add_test(NAME differential COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/differential/run.py 1-60)
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/by_hand ${PROJECT_BINARY_DIR} ${RCACHE_PYTHON})
-set_tests_properties(driver model clients PROPERTIES
+set_tests_properties(driver model clients differential PROPERTIES
   ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
   ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins;PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin")
 

@@ -1,0 +1,106 @@
+"""A loopback HTTP server whose faults can be repeated."""
+
+import hashlib
+import re
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+OUTAGE_IS_OVER = "outage-is-over"  # a file beside the served folder
+
+
+@dataclass
+class Behaviour:
+    validators: tuple
+    fails_at: int = 0  # the number of the first request that fails, from 1
+    fails_for: int = 0
+    failure: int | str = 503  # a status, or "cut" for half an answer
+    token: str | None = None
+    one_at_a_time: bool = False
+
+    def __str__(self):
+        faults = {
+            f"an outage ({self.failure}) of {self.fails_for} requests from number {self.fails_at}": self.fails_at,
+            "a token": self.token,
+            "one request at a time": self.one_at_a_time,
+        }
+        traits = [*self.validators, *(fault for fault, is_there in faults.items() if is_there)]
+        return f"a server with {', '.join(traits) or 'no validators'}"
+
+    def is_well(self):
+        return self == Behaviour(self.validators)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        failure = self.server.refusal(self.headers)
+        path = self.server.folder / self.path.partition("?")[0].lstrip("/")
+        if isinstance(failure, int) or not path.is_file():
+            return self.answer(failure if isinstance(failure, int) else 404, {}, b"")
+        data, status = path.read_bytes(), 200
+        known = {
+            "ETag": f'"{hashlib.md5(data).hexdigest()}"',
+            "Last-Modified": self.date_time_string(path.stat().st_mtime),
+        }
+        headers = {name: known[name] for name in self.server.behaviour.validators} | {"Accept-Ranges": "bytes"}
+        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+            first, last = int(span[1]), min(int(span[2]), len(data) - 1)
+            if first > last:
+                return self.answer(416, {}, b"")
+            headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
+            data, status = data[first : last + 1], 206
+        return self.answer(status, headers, data, cut=failure == "cut")
+
+    do_HEAD = do_GET
+
+    def answer(self, status, headers, body, cut=False):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": str(len(body))}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: len(body) // 2] if cut else body)
+        self.close_connection |= cut
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"/vsicurl/http://127.0.0.1:{self.server_port}"
+        self.counting, self.turn = threading.Lock(), threading.Lock()
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def begin(self, folder, behaviour):
+        self.folder, self.behaviour = folder, behaviour
+        self.requests = 0  # until the outage is over
+
+    def refusal(self, headers):
+        behaviour = self.behaviour
+        if behaviour.token and headers.get("X-Token") != behaviour.token:
+            return 401
+        if behaviour.one_at_a_time:
+            if not self.turn.acquire(blocking=False):
+                return 429
+            time.sleep(0.002)
+            self.turn.release()
+        if (self.folder.parent / OUTAGE_IS_OVER).exists():
+            return None
+        with self.counting:
+            self.requests += 1
+            return behaviour.failure if 0 <= self.requests - behaviour.fails_at < behaviour.fails_for else None
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        """Clients hang up when they like."""

@@ -1,0 +1,307 @@
+"""Runs a program's steps, alike under stock GDAL and under the plugin, and records what each gave."""
+
+import importlib
+import os
+import re
+import shutil
+import time
+import zlib
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from osgeo import gdal
+
+import reading
+from damage import zarr_chunks
+from server import OUTAGE_IS_OVER
+
+SETTLING_TIME = 0.012  # the plugin shares nothing of a file whose times could still hide a write
+THREAD_SETTINGS = ("GDAL_NUM_THREADS", "NUM_THREADS")
+
+
+@dataclass
+class Outcome:
+    result: object = None
+    messages: list = field(default_factory=list)  # those that the thread's handler got, then those on stderr
+    last_error: str = ""  # what makes the bindings raise
+    call: str = ""  # the arguments as they were worked out
+    ran: bool = True  # not without an open handle
+    defined: bool = True  # not if the file has changed under the handle
+    threaded: bool = False  # whether GDAL may have used threads of its own
+
+
+class NoHandleError(Exception):
+    pass
+
+
+def put(source, target, in_place=False):
+    if source.is_dir():
+        # Zarr's writers remove an array before they write it anew.
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target, copy_function=shutil.copyfile)
+    elif in_place:
+        target.write_bytes(source.read_bytes())
+    else:
+        os.replace(shutil.copyfile(source, target.parent.parent / "new"), target)
+
+
+def set_times(folder, seconds):
+    for path in folder.rglob("*"):
+        os.utime(path, (seconds, seconds))
+
+
+def without_addresses(text):
+    return re.sub(r"0x[0-9a-f]{6,}|thread \d+|time = .*", "...", text.strip())
+
+
+@contextmanager
+def configured(settings):
+    before = {key: gdal.GetThreadLocalConfigOption(key) for key in settings}
+    for key, value in settings.items():
+        gdal.SetThreadLocalConfigOption(key, value)
+    yield
+    for key, value in before.items():
+        gdal.SetThreadLocalConfigOption(key, value)
+
+
+class Session:
+    """The public methods other than `run` are the actions of steps."""
+
+    def __init__(self, folder, sample, place, prefix):
+        self.folder, self.work, self.place = folder, folder / "run" / "files", place
+        self.file, self.path = self.work / sample.file, f"{prefix}/{sample.file}"
+        self.handles, self.holders, self.settings = {}, [], {}
+        self.stale = set()  # handles whose answers nothing defines, and "holder" for those of h5py and netCDF4
+        self.threaded = self.file.suffix == ".jp2"
+        self.outcome = None
+
+    def run(self, steps):
+        with (self.work.parent / "stderr").open("w+", errors="replace") as log:
+            os.dup2(os.open(log.name, os.O_WRONLY | os.O_APPEND), 2)
+            gdal.PushErrorHandler(self._hear)
+            for step in steps:
+                self.outcome = outcome = Outcome()
+                self.threaded |= any(name in str(step) for name in THREAD_SETTINGS)
+                gdal.ErrorReset()
+                try:
+                    outcome.result = getattr(self, step.action)(**step.arguments)
+                except NoHandleError:
+                    outcome.ran = False
+                except (RuntimeError, UnicodeError) as error:
+                    outcome.result = repr(error)
+                if gdal.GetLastErrorType() >= gdal.CE_Failure:
+                    outcome.last_error = without_addresses(gdal.GetLastErrorMsg())
+                # Indented lines are libhdf5's call stacks.
+                lines = [line for line in log.read().splitlines() if line[:1].strip()]
+                outcome.messages += [f"stderr: {without_addresses(line)}" for line in lines]
+                outcome.threaded = self.threaded
+                yield outcome
+            gdal.PopErrorHandler()
+
+    def _hear(self, level, number, text):
+        if level >= gdal.CE_Warning:
+            kind = "warning" if level == gdal.CE_Warning else "error"
+            self.outcome.messages.append(f"{kind} {number}: {without_addresses(text)}")
+
+    def _dataset(self, handle, needs_pixels=True):
+        dataset = self.handles.get(handle)
+        self.outcome.defined = handle not in self.stale
+        if dataset is None:
+            raise NoHandleError
+        size = dataset.RasterCount * dataset.RasterXSize * dataset.RasterYSize
+        if needs_pixels and not 0 < size <= reading.MOST_PIXELS:
+            raise NoHandleError
+        return dataset
+
+    def _band(self, handle, **which):
+        band = reading.find_band(self._dataset(handle), **which)
+        if band is None:
+            raise NoHandleError
+        return band
+
+    def _window(self, band, window):
+        window = reading.find_window(band, window, whole_pixels=True)
+        self.outcome.call = str(window)
+        return window
+
+    def _read(self, item, arguments):
+        self.outcome.call = str(arguments)
+        return reading.pixels(item.ReadRaster(**arguments), arguments["buf_type"])
+
+    def _drop_blocks(self):
+        """After a change in how blocks are decoded, stock's answer would depend on which its block cache still has."""
+        for dataset in self.handles.values():
+            for number in range(1, dataset.RasterCount + 1):
+                dataset.GetRasterBand(number).FlushCache()
+
+    def _may_write_sidecar(self, handle):
+        """What a stale handle works out is not defined, and must not reach a file that others read."""
+        if handle in self.stale:
+            self.outcome.defined = False
+            raise NoHandleError
+
+    def open(self, handle, name, options=None, settings=None):
+        self.close(handle)
+        options = [f"{key}={value}" for key, value in (options or {}).items()]
+        with configured(settings or {}):
+            dataset = gdal.OpenEx(
+                name.format(path=self.path), gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options
+            )
+        # libhdf4 and libhdf5 give a new handle what they remember of a file that is still open.
+        if self.stale and self.file.suffix in (".nc", ".h5", ".hdf"):
+            self.stale.add(handle)
+            self.outcome.defined = False
+        if dataset is None:
+            return None
+        self.handles[handle] = dataset
+        return dataset.GetDriver().ShortName, dataset.RasterCount, dataset.RasterYSize, dataset.RasterXSize
+
+    def close(self, handle):
+        self.outcome.defined &= handle not in self.stale
+        self.handles.pop(handle, None)
+        self.stale.discard(handle)
+
+    def close_all(self):
+        for handle in sorted(self.handles):
+            self.close(handle)
+        while self.holders:
+            with suppress(OSError, RuntimeError):
+                self.holders.pop().close()
+        self.stale.clear()
+
+    def configure(self, settings=None):
+        """Replaces the settings of the step before."""
+        for key, value in (dict.fromkeys(self.settings) | (settings or {})).items():
+            gdal.SetConfigOption(key, value)
+        self.settings = settings or {}
+        self._drop_blocks()
+
+    def read(self, handle, bands=None, **how):
+        dataset = self._dataset(handle)
+        numbers = [1 + band % dataset.RasterCount for band in bands or range(dataset.RasterCount)]
+        arguments = reading.request(dataset.GetRasterBand(1), len(numbers), **how)
+        return self._read(dataset, arguments | {"band_list": numbers})
+
+    def read_band(self, handle, band, overview=None, mask=False, **how):
+        found = self._band(handle, band=band, overview=overview, mask=mask)
+        return self._read(found, reading.request(found, None, **how))
+
+    def read_as_every_type(self, **how):
+        results = {name: self.read_band(buffer_type=name, **how) for name in reading.BUFFER_TYPES}
+        return {name: pixels and f"CRC {zlib.crc32(pixels.data):08x}" for name, pixels in results.items()}
+
+    def block(self, column, row, **which):
+        return reading.read_block(self._band(**which), column, row)
+
+    def checksum(self, window=None, **which):
+        band = self._band(**which)
+        return band.Checksum(*self._window(band, window))
+
+    def coverage(self, window=None, **which):
+        band = self._band(**which)
+        return band.GetDataCoverageStatus(*self._window(band, window))
+
+    def advise(self, window=None, **which):
+        band = self._band(**which)
+        return band.AdviseRead(*self._window(band, window))
+
+    def statistics(self, approximate, **which):
+        self._may_write_sidecar(which["handle"])
+        result = self._band(**which).ComputeStatistics(approximate)
+        # After a failure the bindings give numbers that were never set.
+        return None if gdal.GetLastErrorType() >= gdal.CE_Failure else repr(result)
+
+    def extremes(self, approximate, **which):
+        result = self._band(**which).ComputeRasterMinMax(approximate)
+        return None if gdal.GetLastErrorType() >= gdal.CE_Failure else repr(result)
+
+    def histogram(self, approximate, **which):
+        self._may_write_sidecar(which["handle"])
+        return self._band(**which).GetHistogram(-20.5, 119.5, 14, include_out_of_range=1, approx_ok=approximate)
+
+    def translate(self, handle, options):
+        copy = gdal.Translate("", self._dataset(handle), options=f"-of MEM {options}")
+        return copy and reading.pixels(copy.ReadRaster(), copy.GetRasterBand(1).DataType)
+
+    def describe(self, handle):
+        return reading.describe(self._dataset(handle, needs_pixels=False))
+
+    def flush(self, handle):
+        self._dataset(handle).FlushCache()
+
+    def ask_plugin(self, handle):
+        """Tells how much of the plugin the cases reach."""
+        method = self._dataset(handle).GetMetadataItem("READ_METHOD", "RCACHE")
+        self.outcome.defined = False
+        return method
+
+    def set_nodata(self, handle, value):
+        self._may_write_sidecar(handle)
+        result = self._band(handle, band=0).SetNoDataValue(value)
+        self._drop_blocks()
+        return result
+
+    def build_overviews(self, handle):
+        self._may_write_sidecar(handle)
+        dataset = self._dataset(handle)
+        if any(self.work.glob("*.ovr")):
+            self.stale |= self.handles.keys() - {handle}
+        result = dataset.BuildOverviews("AVERAGE", [2, 4])
+        dataset.FlushCache()
+        return result
+
+    def replace(self, source, way):
+        before = self.file.stat()
+        put(self.folder / source / self.file.name, self.file, in_place=way != "rename")
+        if self.place == "server":
+            set_times(self.work, before.st_mtime + 60)
+            gdal.VSICurlClearCache()
+        elif way == "overwrite and keep the time":
+            os.utime(self.file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        if way != "rename" or self.file.is_dir() or self.place == "server":
+            self.stale |= self.handles.keys() | ({"holder"} if self.holders else set())
+
+    def toggle_chunk(self, number):
+        """Takes a chunk of a Zarr array away, or puts it back."""
+        chunks = zarr_chunks(self.folder / "first" / self.file.name)
+        if chunks:
+            source = chunks[number % len(chunks)]
+            target = self.work / source.relative_to(self.folder / "first")
+            if target.exists():
+                target.unlink()
+            elif target.parent.exists():
+                shutil.copyfile(source, target)
+            self.stale |= self.handles.keys()
+
+    def add_sidecar(self, source):
+        for path in sorted((self.folder / source).glob("*")):
+            put(path, self.work / path.name)
+
+    def remove_sidecars(self):
+        for path in set(self.work.iterdir()) - {self.file}:
+            path.unlink()
+
+    def hold(self, library):
+        self.outcome.defined = False
+        with suppress(ImportError, OSError, RuntimeError, KeyError, IndexError, ValueError, AttributeError):
+            module = importlib.import_module(library)
+            self.holders.append((module.File if library == "h5py" else module.Dataset)(self.file, "r"))
+            if self.stale:
+                self.stale.add("holder")
+            self.holders[-1]["v"][...]
+
+    def pause(self):
+        time.sleep(SETTLING_TIME)
+
+    def end_outage(self):
+        (self.work.parent / OUTAGE_IS_OVER).touch()
+        gdal.VSICurlClearCache()
+
+    def list_files(self):
+        return {path.name: path.read_text() if path.suffix == ".xml" else "" for path in self.work.iterdir()}
+
+
+def run(folder, sample, place, prefix, steps):
+    gdal.DontUseExceptions()
+    os.chdir(folder / "run")
+    yield from Session(folder, sample, place, prefix).run(steps)
