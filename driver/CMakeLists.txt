@@ -8,6 +8,7 @@ find_library(HDF5_LIBRARY NAMES hdf5 hdf5_serial NAMES_PER_DIR REQUIRED)
 
 add_library(gdal_RCACHE SHARED
   band_path.cpp
+  budget.cpp
   c_api.cpp
   cache_domain.cpp
   cached_band.cpp
@@ -16,12 +17,15 @@ add_library(gdal_RCACHE SHARED
   file_stamp.cpp
   header_memo.cpp
   layer_reader.cpp
+  library_view.cpp
   options.cpp
+  pixel_converter.cpp
   plugin.cpp
   raster_request.cpp
   report.cpp
   settings.cpp
   source_file.cpp
+  source_key.cpp
   virtual_path.cpp
   virtual_version.cpp
   wrappers.cpp
@@ -36,11 +40,16 @@ add_library(gdal_RCACHE SHARED
   sources/kernels.cpp
   sources/netcdf_bands.cpp
   sources/orientation_probe.cpp
+  sources/png_route.cpp
+  sources/raw_file.cpp
   sources/remote_ranges.cpp
   sources/route.cpp
+  sources/server.cpp
   sources/tiff_directory.cpp
   sources/tiff_provider.cpp
+  sources/tiff_route.cpp
   sources/window_provider.cpp
+  sources/zarr_chunk_check.cpp
   sources/zarr_layout.cpp
   sources/zarr_provider.cpp)
 target_include_directories(gdal_RCACHE PRIVATE . PUBLIC include)

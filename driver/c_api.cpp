@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "budget.h"
 #include "cache_domain.h"
 #include "dataset_name.h"
 #include "rcache.h"
@@ -46,25 +47,25 @@ int rcache_clear() {
 int rcache_invalidate(const char* path) {
   return guarded([=](CacheManager& manager) {
     if (path == nullptr || *path == '\0') throw std::invalid_argument("no path to invalidate");
-    rcache::Settings::read().apply();
+    const bool in_store = !rcache::Settings::read().store.empty() || rcache::Settings::any_store_is_open();
     const std::string file = rcache::DatasetName::parse(path).path;
     manager.invalidate(
-        std::filesystem::weakly_canonical(std::filesystem::absolute(file.empty() ? path : file)).string());
-    manager.invalidate(rcache::without_credentials(path));
+        std::filesystem::weakly_canonical(std::filesystem::absolute(file.empty() ? path : file)).string(), in_store);
+    manager.invalidate(rcache::without_credentials(path), in_store);
   });
 }
 
 // The options are applied first, or they would count as a later change.
 int rcache_set_memory_limit(int64_t bytes) {
   return guarded([=](CacheManager& manager) {
-    rcache::Settings::read().apply();
+    rcache::Budget::apply(rcache::Settings::read());
     manager.set_memory_limit(bytes);
   });
 }
 
 int rcache_set_dispose_threshold(int64_t bytes) {
   return guarded([=](CacheManager& manager) {
-    rcache::Settings::read().apply();
+    rcache::Budget::apply(rcache::Settings::read());
     manager.set_dispose_threshold(bytes);
   });
 }

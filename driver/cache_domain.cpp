@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "budget.h"
 #include "layer_reader.h"
 
 namespace rcache {
@@ -21,12 +22,14 @@ const char* CacheDomain::item(const char* name, LayerReader* reader) {
 }
 
 void CacheDomain::update_counters() {
+  CacheStatistics now = CacheManager::instance().statistics();
   try {
-    Settings::read().apply();
+    const Budget budget = Budget::preview(Settings::read());
+    now.memory_limit = budget.limit;
+    now.dispose_threshold = budget.dispose_threshold;
   } catch (const std::invalid_argument& error) {
     CPLError(CE_Failure, CPLE_IllegalArg, "%s", error.what());
   }
-  const CacheStatistics now = CacheManager::instance().statistics();
   items_.Clear();
   for (const auto& [name, value] :
        {std::pair{"CHUNK_LOADS", now.loads}, std::pair{"CHUNK_HITS", now.hits}, std::pair{"STORE_HITS", now.store_hits},

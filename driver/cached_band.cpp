@@ -6,6 +6,14 @@
 #include "wrappers.h"
 
 namespace rcache {
+namespace {
+
+// Names a protected method, in order to call it on another band.
+struct BandInternals : GDALRasterBand {
+  using GDALRasterBand::IRasterIO;
+};
+
+}  // namespace
 
 CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset,
                        std::shared_ptr<LayerReader> reader)
@@ -35,22 +43,32 @@ CPLErr CachedBand::nodata_changed(CPLErr result) {
   if (result == CE_None) {
     InvalidateMaskBand();
     wrappers_.header().disable();
+    wrappers_.file().note_edit();
     reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
   }
   return result;
 }
 
-void CachedBand::mirror_overview_switch() {
-  if (poDS != nullptr) static_cast<CachedDataset*>(poDS)->mirror_overview_switch();
+CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read) {
+  const int band = number();
+  if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1})) {
+    return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
+  }
+  return on_own_source([&] { return read(source()); });
+}
+
+CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
+  wrappers_.mirror_overview_switches();
+  return reader_->on_own_source(call);
 }
 
 int CachedBand::GetOverviewCount() {
-  mirror_overview_switch();
+  wrappers_.mirror_overview_switches();
   return source().GetOverviewCount();
 }
 
 GDALRasterBand* CachedBand::GetOverview(int index) {
-  mirror_overview_switch();
+  wrappers_.mirror_overview_switches();
   return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
 }
 
@@ -100,7 +118,7 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
         size * nBlockXSize};
     if (const auto result = reader_->read(request, {&band, 1})) return *result;
   }
-  return GDALProxyRasterBand::IReadBlock(column, row, data);
+  return by_driver([&](GDALRasterBand& theirs) { return theirs.ReadBlock(column, row, data); });
 }
 
 // Otherwise GDAL warns, and takes the nearest pixel.
@@ -133,9 +151,10 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
     const int band = number();
     if (const auto result = reader_->read(request, {&band, 1})) return *result;
   }
-  mirror_overview_switch();
-  return GDALProxyRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
-                                        pixel_space, line_space, extra);
+  return by_driver([&](GDALRasterBand& theirs) {
+    return (theirs.*&BandInternals::IRasterIO)(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                               pixel_space, line_space, extra);
+  });
 }
 
 CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
@@ -148,6 +167,7 @@ CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_wi
 
 CPLErr CachedBand::FlushCache(bool at_closing) {
   reader_->flush();
+  wrappers_.file().flush_stand_in();
   return std::max(GDALRasterBand::FlushCache(at_closing), source().FlushCache(at_closing));
 }
 
@@ -167,17 +187,17 @@ CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double
 
 CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
                                      GDALProgressFunc progress, void* progress_data) {
-  mirror_overview_switch();
-  if (!reader_->caches())
-    return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  if (!reader_->caches()) {
+    return on_own_source(
+        [&] { return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data); });
+  }
   return scan([&] {
     return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
   });
 }
 
 CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
-  mirror_overview_switch();
-  if (!reader_->caches()) return source().ComputeRasterMinMax(approximate, min_and_max);
+  if (!reader_->caches()) return on_own_source([&] { return source().ComputeRasterMinMax(approximate, min_and_max); });
   return scan([&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); });
 }
 
@@ -193,15 +213,20 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr()>& body) {
       if (!action(static_cast<int>(block % columns), static_cast<int>(block / columns))) break;
     }
   };
-  std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
+  const auto block_bytes = static_cast<std::size_t>(bytes / static_cast<double>(columns * rows));
   bool readable = true;
-  each_block([&](int column, int row) {
-    readable = IReadBlock(column, row, pixels.data()) == CE_None;
-    GDALRasterBlock* const block = readable ? source().GetLockedBlockRef(column, row, TRUE) : nullptr;
-    if (block == nullptr) return false;
-    std::memcpy(block->GetDataRef(), pixels.data(), pixels.size());
-    block->DropLock();
-    return true;
+  scan([&] {
+    each_block([&](int column, int row) {
+      GDALRasterBlock* const ours = GetLockedBlockRef(column, row, FALSE);
+      readable = ours != nullptr;
+      GDALRasterBlock* const theirs = readable ? source().GetLockedBlockRef(column, row, TRUE) : nullptr;
+      if (theirs != nullptr) std::memcpy(theirs->GetDataRef(), ours->GetDataRef(), block_bytes);
+      for (GDALRasterBlock* const block : {ours, theirs}) {
+        if (block != nullptr) block->DropLock();
+      }
+      return theirs != nullptr;
+    });
+    return CE_None;
   });
   const CPLErr result = readable ? body() : CE_Failure;
   each_block([&](int column, int row) { return source().FlushBlock(column, row, FALSE) == CE_None; });
@@ -210,9 +235,10 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr()>& body) {
 
 CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside,
                                 int approximate, GDALProgressFunc progress, void* progress_data) {
-  mirror_overview_switch();
   const auto compute = [&] {
-    return source().GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+    return on_own_source([&] {
+      return source().GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+    });
   };
   // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
   double ignored = 0;
@@ -226,9 +252,9 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
 
 CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
                                        GDALProgressFunc progress, void* progress_data) {
-  mirror_overview_switch();
   const auto get = [&](int compute) {
-    return source().GetDefaultHistogram(min, max, buckets, counts, compute, progress, progress_data);
+    return on_own_source(
+        [&] { return source().GetDefaultHistogram(min, max, buckets, counts, compute, progress, progress_data); });
   };
   const CPLErr saved = get(FALSE);
   return saved == CE_None || force == FALSE ? saved : lend_blocks([&] { return get(TRUE); });

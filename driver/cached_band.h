@@ -75,7 +75,9 @@ class CachedBand final : public ProxyBandBase {
 
  private:
   CPLErr nodata_changed(CPLErr result);
-  void mirror_overview_switch();
+  // Reads from the source driver's band: the handle's own, or a stand-in's.
+  CPLErr by_driver(const std::function<CPLErr(GDALRasterBand&)>& read);
+  CPLErr on_own_source(const std::function<CPLErr()>& call);
   bool interpolates(GDALRIOResampleAlg method);
   // Runs one of GDAL's block-by-block scans, letting each block go as the next is read.
   CPLErr scan(const std::function<CPLErr()>& body);

@@ -9,9 +9,10 @@
 namespace rcache {
 namespace {
 
-// Names a protected method, in order to call it on the source.
+// Names protected methods, in order to call them on the source.
 struct DatasetInternals : GDALDataset {
   using GDALDataset::CloseDependentDatasets;
+  using GDALDataset::IRasterIO;
 };
 
 bool same_layout(GDALRasterBand& a, GDALRasterBand& b) {
@@ -26,12 +27,11 @@ bool same_layout(GDALRasterBand& a, GDALRasterBand& b) {
 
 }  // namespace
 
-std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Settings& settings,
+std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Format* expected, const Settings& settings,
                                                  const char* const* siblings) {
   auto file = std::make_unique<SourceFile>(std::move(request));
-  GDALDatasetUniquePtr source = file->open(siblings);
-  const Format* const format =
-      source && source->GetDriver() != nullptr ? find_format(source->GetDriver()->GetDescription()) : nullptr;
+  GDALDatasetUniquePtr source = file->open(expected, siblings);
+  const Format* const format = file->format();
   if (format == nullptr || !settings.allows(format->driver)) return std::unique_ptr<GDALDataset>(source.release());
   return std::make_unique<CachedDataset>(std::move(file), std::move(source), *format);
 }
@@ -81,11 +81,12 @@ CPLErr CachedDataset::close_source() {
   for_each_reader([](LayerReader& reader) { reader.reset(); });
   if (!own_wrappers_ || source_ == nullptr) return CE_None;
   wrappers_.forget_related();
-  wrappers_.file().drop_private_product();
   // The bands go too, so that nothing reaches the source's through them.
   for (; nBands > 0; --nBands) delete std::exchange(papoBands[nBands - 1], nullptr);
   readers_.clear();
-  return close(std::exchange(source_, nullptr));
+  const CPLErr result = close(std::exchange(source_, nullptr));
+  wrappers_.file().closed();
+  return result;
 }
 
 // GDAL calls this at exit, before it destroys the open datasets in any order. The source's overview file is one.
@@ -97,7 +98,8 @@ int CachedDataset::CloseDependentDatasets() {
 
 std::unique_ptr<GDALDataset> CachedDataset::open_again() const {
   try {
-    return own_wrappers_ ? open(wrappers_.file().request(), Settings::read(), nullptr) : nullptr;
+    return own_wrappers_ ? open(wrappers_.file().request(), wrappers_.file().format(), Settings::read(), nullptr)
+                         : nullptr;
   } catch (const std::exception& error) {
     CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
     return nullptr;
@@ -125,6 +127,7 @@ const char* CachedDataset::GetMetadataItem(const char* name, const char* domain)
 
 GDALDataset& CachedDataset::changed() {
   wrappers_.header().disable();
+  wrappers_.file().note_edit();
   return *source_;
 }
 
@@ -151,9 +154,15 @@ CPLErr CachedDataset::CreateMaskBand(int flags) {
 CPLErr CachedDataset::IBuildOverviews(const char* method, int level_count, const int* levels, int band_count,
                                       const int* bands, GDALProgressFunc progress, void* progress_data,
                                       CSLConstList options) {
+  return changing_overviews([&] {
+    return GDALProxyDataset::IBuildOverviews(method, level_count, levels, band_count, bands, progress, progress_data,
+                                             options);
+  });
+}
+
+CPLErr CachedDataset::changing_overviews(const std::function<CPLErr()>& change) {
   wrappers_.forget_related();
-  const CPLErr result = GDALProxyDataset::IBuildOverviews(method, level_count, levels, band_count, bands, progress,
-                                                          progress_data, options);
+  const CPLErr result = readers_.empty() ? change() : first_reader()->on_own_source(change);
   wrappers_.forget_related();
   return result;
 }
@@ -170,6 +179,7 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
                   pixel_space, line_space, band_space, extra);
   };
   LayerReader* const reader = first_reader();
+  const std::span<const int> numbers(bands, static_cast<std::size_t>(band_count));
   if (direction == GF_Read && reader != nullptr && band_count > 0 &&
       (request.plain() || !reader->leaves_resampling_to_source(request))) {
     const bool has_overviews = request.shrinks() && GetRasterBand(bands[0])->GetOverviewCount() > 0;
@@ -178,17 +188,22 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
       const CPLErr result = call([&](auto... arguments) { return TryOverviewRasterIO(arguments..., &tried); });
       if (tried != FALSE) return result;
     }
-    if (readers_.size() > 1 && (request.plain() || request.nearest())) {
+    if ((readers_.size() > 1 || reader->splits(numbers)) && (request.plain() || request.nearest())) {
       return call([this](auto... arguments) { return BandBasedRasterIO(arguments...); });
     }
     if (request.plain() || (request.nearest() && !has_overviews)) {
-      if (const auto result = reader->read(request, {bands, static_cast<std::size_t>(band_count)})) return *result;
+      if (const auto result = reader->read(request, numbers)) return *result;
     } else if (!request.same_size() || band_count == 1 || !reader->layers().interleaved()) {
       return call([this](auto... arguments) { return GDALDataset::IRasterIO(arguments...); });
     }
   }
-  mirror_overview_switch();
-  return call([this](auto... arguments) { return GDALProxyDataset::IRasterIO(arguments...); });
+  const auto by_driver = [&](GDALDataset& theirs) {
+    return call([&](auto... arguments) { return (theirs.*&DatasetInternals::IRasterIO)(arguments...); });
+  };
+  if (reader == nullptr) return by_driver(*source_);
+  if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
+  wrappers_.mirror_overview_switches();
+  return reader->on_own_source([&] { return by_driver(*source_); });
 }
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,

@@ -15,7 +15,8 @@ namespace rcache {
 class CachedDataset final : public ProxyDatasetBase {
  public:
   // Opens the source, and wraps it if its driver is one that the settings allow. None if it does not open.
-  static std::unique_ptr<GDALDataset> open(OpenRequest request, const Settings& settings, const char* const* siblings);
+  static std::unique_ptr<GDALDataset> open(OpenRequest request, const Format* expected, const Settings& settings,
+                                           const char* const* siblings);
 
   // A handle's root, which owns its source.
   CachedDataset(std::unique_ptr<SourceFile> file, GDALDatasetUniquePtr source, const Format& format);
@@ -26,7 +27,6 @@ class CachedDataset final : public ProxyDatasetBase {
   ~CachedDataset() override;
 
   void for_each_reader(const std::function<void(LayerReader&)>& action) const;
-  // GDAL turns a dataset's overviews off through a method that is not virtual.
   void mirror_overview_switch();
   // Drops what the wrapper holds, and leaves the source alone.
   void flush_wrapper(bool at_closing);
@@ -66,6 +66,7 @@ class CachedDataset final : public ProxyDatasetBase {
   CPLErr IBuildOverviews(const char* method, int level_count, const int* levels, int band_count, const int* bands,
                          GDALProgressFunc progress, void* progress_data, CSLConstList options) override;
   int CloseDependentDatasets() override;
+  CPLErr changing_overviews(const std::function<CPLErr()>& change) override;
   CPLErr close_source() override;
   std::unique_ptr<GDALDataset> open_again() const override;
 

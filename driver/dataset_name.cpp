@@ -9,6 +9,7 @@ bool take_if_file(const std::string& path, DatasetName& name) {
   const Place place = place_of(path);
   if (path.empty() || place == Place::kElsewhere) return false;
   name.stamp = FileStamp::of(path);
+  name.spelling = path;
   std::error_code error;
   if (name.stamp || place != Place::kDisk)
     name.path = path.front() == '/' ? path : std::filesystem::absolute(path, error).string();

@@ -12,6 +12,7 @@ namespace rcache {
 struct DatasetName {
   std::string prefix;    // `NETCDF:`
   std::string path;      // absolute or virtual; empty if the name holds no file that could have a stamp
+  std::string spelling;  // the path as it stands in the name
   std::string selector;  // `tas`
   std::optional<FileStamp> stamp;
 

@@ -22,6 +22,10 @@ std::int64_t nanoseconds(const timespec& time) {
 // The last moment at which an edit could still get this change time. Some file systems count in twos of seconds.
 std::int64_t end_of_tick(std::int64_t changed_ns) { return changed_ns + (changed_ns % kSecond == 0 ? 2 * kSecond : 0); }
 
+FileStamp stamp_from(const struct stat& status) {
+  return {status.st_dev, status.st_ino, status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+}
+
 std::optional<FileStamp> stamp_on_network(const std::string& path) {
   VSIStatBufL status{};
   if (VSIStatExL(path.c_str(), &status, VSI_STAT_CACHE_ONLY) != 0 || status.st_size <= 0) return std::nullopt;
@@ -46,9 +50,12 @@ std::optional<FileStamp> FileStamp::of(const std::string& path) {
   if (place == Place::kNetwork) return stamp_on_network(path);
   if (place == Place::kArchive) return of(file_holding(path));
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return FileStamp{status.st_dev, status.st_ino, status.st_size, nanoseconds(status.st_mtim),
-                   nanoseconds(status.st_ctim)};
+  return stat(path.c_str(), &status) == 0 ? std::optional(stamp_from(status)) : std::nullopt;
+}
+
+std::optional<FileStamp> FileStamp::of_descriptor(int descriptor) {
+  struct stat status {};
+  return fstat(descriptor, &status) == 0 ? std::optional(stamp_from(status)) : std::nullopt;
 }
 
 bool FileStamp::still_fits(const std::string& path) const {

@@ -20,6 +20,7 @@ struct FileStamp {
 
   // None if there is no such file, or GDAL has not met it on the network. Makes no request.
   static std::optional<FileStamp> of(const std::string& path);
+  static std::optional<FileStamp> of_descriptor(int descriptor);
   // Whether nothing says that the file has changed.
   bool still_fits(const std::string& path) const;
 

@@ -2,11 +2,13 @@
 
 // Everything that differs between the GDAL versions that the plugin builds against.
 
+#include <gdal_pam.h>
 #include <gdal_priv.h>
 #include <gdal_proxy.h>
 #include <gdal_version.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -44,6 +46,9 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
+// Whether the Zarr driver reads chunks through the streaming variant of a network file system.
+constexpr bool kZarrStreamsChunks = !RCACHE_GDAL_SINCE(3, 13);
+
 // Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
 constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
 
@@ -77,6 +82,17 @@ inline std::optional<ElementType> element_type_of(GDALDataType type) {
   return std::nullopt;
 }
 
+inline bool has_geotransform_from_sidecar(GDALDataset& dataset) {
+  auto* const with_sidecar = dynamic_cast<GDALPamDataset*>(&dataset);
+#if RCACHE_GDAL_SINCE(3, 12)
+  GDALGeoTransform transform;
+#else
+  std::array<double, 6> numbers{};
+  double* const transform = numbers.data();
+#endif
+  return with_sidecar != nullptr && with_sidecar->GDALPamDataset::GetGeoTransform(transform) == CE_None;
+}
+
 // What an open handle needs in order to decode, where its driver tells.
 inline std::int64_t decoder_memory_of([[maybe_unused]] GDALDataset& dataset) {
 #if RCACHE_GDAL_SINCE(3, 7)
@@ -106,6 +122,12 @@ class ProxyBandBase : public GDALProxyRasterBand {
     return GDALRasterBand::InterpolateAtPoint(x, y, method, real, imaginary);
   }
 #endif
+#if RCACHE_GDAL_SINCE(3, 9)
+  CPLErr DropCache() override { return FlushCache(false); }  // nothing that is wrapped can have been written to
+#endif
+#if RCACHE_GDAL_SINCE(3, 13)
+  bool MayMultiBlockReadingBeMultiThreaded() const override { return source_.MayMultiBlockReadingBeMultiThreaded(); }
+#endif
 
  protected:
 #if RCACHE_GDAL_SINCE(3, 7)
@@ -134,8 +156,24 @@ class ProxyDatasetBase : public GDALProxyDataset {
 #if RCACHE_GDAL_SINCE(3, 7)
   GIntBig GetEstimatedRAMUsage() override { return RefUnderlyingDataset()->GetEstimatedRAMUsage(); }
 #endif
+#if RCACHE_GDAL_SINCE(3, 12)
+  CPLErr AddOverviews(const std::vector<GDALDataset*>& overviews, GDALProgressFunc progress, void* progress_data,
+                      CSLConstList options) override {
+    return changing_overviews(
+        [&] { return RefUnderlyingDataset()->AddOverviews(overviews, progress, progress_data, options); });
+  }
+  const OGRSpatialReference* GetSpatialRefRasterOnly() const override {
+    return RefUnderlyingDataset()->GetSpatialRefRasterOnly();
+  }
+#endif
+#if RCACHE_GDAL_SINCE(3, 13)
+  bool CanReopenWithCurrentDescription() const override {
+    return RefUnderlyingDataset()->CanReopenWithCurrentDescription();
+  }
+#endif
 
  protected:
+  virtual CPLErr changing_overviews(const std::function<CPLErr()>& change) = 0;
   // May be called more than once.
   virtual CPLErr close_source() = 0;
   // None for a dataset that cannot be opened by name.

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "options.h"
 #include "rcache/fork_gate.h"
 
 namespace rcache {
@@ -15,6 +16,12 @@ namespace {
 constexpr int kMostSiblings = 1000;
 constexpr std::size_t kMostBands = 16;
 constexpr std::array kEndings = {"aux", "xml", "tab", "prj", "rrd", "ovr", "msk"};
+
+std::string options_that_steer_the_answers() {
+  constexpr auto kBeginnings = std::to_array<std::string_view>(
+      {"GTIFF_", "TIFF_", "GDAL_TIFF", "GDAL_GEOREF", "GDAL_PAM", "ESRI_XML", "CONVERT_YCBCR", "OSR_", "PROJ_"});
+  return as_text(options_starting_with(kBeginnings));
+}
 
 // Sidecars add an ending to the file's name, or replace its own, in any case.
 bool stands_alone(const std::filesystem::path& path) {
@@ -44,6 +51,9 @@ struct HeaderMemo::Notes final : ProductNotes {
   std::map<int, int> mask_flags;
 };
 
+HeaderMemo::HeaderMemo(SourceFile& file, bool enabled)
+    : file_(file), enabled_(enabled), options_at_open_(enabled ? options_that_steer_the_answers() : "") {}
+
 HeaderMemo::Notes* HeaderMemo::notes() {
   if (!enabled_ || notes_) return enabled_ ? notes_.get() : nullptr;
   enabled_ = false;
@@ -52,15 +62,16 @@ HeaderMemo::Notes* HeaderMemo::notes() {
       !file_.predates_open(*name.stamp) || CPLGetConfigOption("GDAL_PAM_PROXY_DIR", nullptr) != nullptr) {
     return nullptr;
   }
-  const auto product =
-      file_.shared_product(name.path, name.on_disk() ? name.stamp->text() : name.path + name.stamp->text());
+  const auto product = SourceFile::shared_product(name.path, file_.version().url + name.stamp->text());
   const auto make = [] { return std::make_shared<Notes>(); };
   // Sidecars are looked for beside the name that was given, even if that is a link.
-  auto notes = std::static_pointer_cast<Notes>(product->notes("header of " + name.path, make));
+  auto notes = std::static_pointer_cast<Notes>(
+      product->notes("header of " + name.path + '\0' + file_.decoder() + options_at_open_, make));
   // A file that is opened only once should not pay for the memo.
   if (notes->handles++ == 0) return nullptr;
 
-  enabled_ = name.on_disk() ? has_no_sidecars(*notes) : file_.virtual_version().has_value();
+  enabled_ = options_that_steer_the_answers() == options_at_open_ &&
+             (name.on_disk() ? has_no_sidecars(*notes) : file_.virtual_version().has_value());
   notes_ = notes;
   return enabled_ ? notes_.get() : nullptr;
 }
@@ -120,7 +131,7 @@ int HeaderMemo::mask_flags(GDALRasterBand& band) {
 bool HeaderMemo::may_remember() const {
   const DatasetName now = DatasetName::parse(file_.request().name);
   return now.path == file_.name().path && now.stamp == file_.name().stamp && (!now.on_disk() || folder_version()) &&
-         file_.options_are_as_at_open();
+         options_that_steer_the_answers() == options_at_open_;
 }
 
 }  // namespace rcache

@@ -13,7 +13,7 @@ namespace rcache {
 // so that its bytes and the options are all that the answers can depend on.
 class HeaderMemo {
  public:
-  HeaderMemo(SourceFile& file, bool enabled) : file_(file), enabled_(enabled) {}
+  HeaderMemo(SourceFile& file, bool enabled);
 
   const OGRSpatialReference* crs();
   int mask_flags(GDALRasterBand& band);
@@ -35,6 +35,7 @@ class HeaderMemo {
 
   SourceFile& file_;
   bool enabled_;
+  const std::string options_at_open_;
   std::shared_ptr<Notes> notes_;
   std::unique_ptr<OGRSpatialReference, Release> crs_;
 };

@@ -1,8 +1,10 @@
 #include "layer_reader.h"
 
+#include <cstring>
 #include <memory_resource>
 #include <new>
 
+#include "budget.h"
 #include "rcache/fork_gate.h"
 #include "report.h"
 #include "sources/formats.h"
@@ -14,25 +16,24 @@ namespace {
 constexpr std::int64_t kSmallVariable = std::int64_t{16} << 20;
 constexpr std::int64_t kRepeatsWorthTelling = 16;
 
+constexpr const char* kOutOfMemory = "there was not enough memory for the cache";
+
 struct Cancelled : std::exception {};
 
 bool fits(const ChunkGrid& grid, std::int64_t first_layer, const VariableDescriptor& bands) {
-  return grid.descriptor().type == bands.type && first_layer + bands.shape[0] <= grid.layer_count() &&
+  return grid.element_size() == size_of(bands.type) && first_layer + bands.shape[0] <= grid.layer_count() &&
          grid.rows().size == bands.shape[1] && grid.columns().size == bands.shape[2];
 }
 
-// Reports the exception in flight as GDAL's error. Exceptions end here.
-CPLErr report_failure() {
-  try {
-    throw;
-  } catch (const Cancelled&) {
-    return CE_Failure;  // as GDAL does, without a message
-  } catch (const std::bad_alloc&) {
-    CPLError(CE_Failure, CPLE_OutOfMemory, "RCACHE: out of memory. Try a lower RCACHE_MEMORY_LIMIT.");
-  } catch (const std::exception& error) {
-    CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
-  }
+CPLErr report(const std::exception& error) {
+  CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
   return CE_Failure;
+}
+
+// As NAME=VALUE, with its default if it is not set.
+std::string present_value_of(const char* option_and_default) {
+  const std::string name(option_and_default, std::strcspn(option_and_default, "="));
+  return name + '=' + CPLGetConfigOption(name.c_str(), option_and_default + name.size() + 1);
 }
 
 }  // namespace
@@ -40,39 +41,91 @@ CPLErr report_failure() {
 // Throws for a bad setting.
 bool LayerReader::bind() {
   if (reader_ && route_->product->removed()) reset();
-  if (route_) return route_->provider != nullptr;
-  const Settings settings = Settings::read();
-  settings.apply();
+  if (!route_ || threads_ == 0) {
+    const Settings settings = Settings::read();
+    take(settings);
+    if (!route_) bind_to_route(settings);
+  }
+  return route_->provider != nullptr;
+}
+
+void LayerReader::bind_to_route(const Settings& settings) {
+  if (layers_.late_option.empty() && *layers_.format->option_read_late != '\0') {
+    layers_.late_option.AddString(present_value_of(layers_.format->option_read_late).c_str());
+  }
   try {
     const ForkGate::Pass pass;
     route_ = std::make_unique<Route>(find_route(layers_, settings));
     if (route_->product) {
-      reader_ = std::make_unique<VariableReader>(route_->product, *route_->provider, route_->variable);
+      reader_ = std::make_unique<VariableReader>(route_->product, *route_->provider, route_->key.text());
       if (!fits(reader_->variable().grid(), route_->first_layer, layers_.in_blocks(1))) {
         throw UseSourceDriver("another handle on the file has shown other bands");
       }
       add_to_report(settings, *route_, reader_->variable());
       trace_ = start_trace(settings, *route_, reader_->variable().grid());
     } else if (route_->provider) {
-      uncached_grid_ = std::make_unique<ChunkGrid>(route_->provider->describe(route_->variable));
+      uncached_grid_ = std::make_unique<ChunkGrid>(route_->provider->describe({}));
     }
   } catch (const UseSourceDriver& verdict) {
     use_source_driver(verdict.what());
   } catch (const std::invalid_argument& absurd_shape) {
     use_source_driver(absurd_shape.what());
+  } catch (const std::bad_alloc&) {
+    use_source_driver(kOutOfMemory);
   } catch (...) {
     reset();
     throw;
   }
-  return route_->provider != nullptr;
+}
+
+void LayerReader::take(const Settings& settings) {
+  Budget::apply(settings);
+  threads_ = settings.threads;
+  if (const std::string warning = store_ ? store_->take_warning() : ""; !warning.empty()) {
+    CPLError(CE_Warning, CPLE_FileIO, "RCACHE: %s.", warning.c_str());
+  }
+  store_ = settings.open_store();
 }
 
 bool LayerReader::caches() {
   try {
-    return bind() && reader_;
+    return (bind() && reader_) || layers_.file->is_spoilt();
   } catch (const std::exception&) {
     return true;  // so that the read which follows reports it
   }
+}
+
+void LayerReader::heed(const UseSourceDriver& verdict) {
+  if (verdict.then() == UseSourceDriver::Then::kFindNewRoute) reset();
+  if (verdict.then() == UseSourceDriver::Then::kStayThere) use_source_driver(verdict.what());
+}
+
+bool LayerReader::late_option_has_changed() const {
+  return !layers_.late_option.empty() && present_value_of(layers_.format->option_read_late) != layers_.late_option[0];
+}
+
+std::size_t LayerReader::count_read_otherwise(std::span<const int> bands) {
+  if (layers_.late_option.empty()) return 0;
+  const bool as_at_first = !late_option_has_changed();
+  return static_cast<std::size_t>(std::ranges::count_if(
+      bands, [&](int band) { return !read_as_at_first_.try_emplace(band, as_at_first).first->second; }));
+}
+
+GDALRasterBand* LayerReader::stand_in_for(std::span<const int> bands) {
+  // A stand-in lacks what the program has changed.
+  if ((!layers_.file->is_spoilt() && count_read_otherwise(bands) == 0) || layers_.file->is_edited()) return nullptr;
+  GDALDataset* const stand_in = layers_.file->stand_in();
+  if (stand_in == nullptr) return nullptr;
+  const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
+  const std::vector<GDALRasterBand*> twins = layers_.twins_in(*stand_in);
+  return twins.empty() ? nullptr : twins.front();
+}
+
+CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call) {
+  const auto messages = CPLGetErrorCounter();
+  const CPLErr result = call();
+  if (messages != CPLGetErrorCounter() || late_option_has_changed()) layers_.file->distrust();
+  return result;
 }
 
 void LayerReader::reset() {
@@ -85,8 +138,10 @@ void LayerReader::reset() {
 }
 
 void LayerReader::use_source_driver(const std::string& reason) {
+  const bool hidden_overviews = route_ && route_->hidden_overviews;
   reset();
   route_ = std::make_unique<Route>(Route::through_source(reason));
+  route_->hidden_overviews = hidden_overviews;
 }
 
 void LayerReader::flush() {
@@ -106,7 +161,7 @@ bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
     return true;
   }
   // Drivers differ on whether a window of the buffer's size is resampled for being off the pixel grid.
-  if (request.same_size() && !request.nearest()) return !route_ || !route_->shifts_fractional_windows;
+  if (request.same_size() && !request.nearest()) return !route_ || !route_->reads_by_blocks;
   return request.width < request.columns.count / 100 &&
          CPLTestBool(CPLGetConfigOption("GDAL_NO_COSTLY_OVERVIEW", "NO"));
 }
@@ -115,39 +170,50 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
   try {
     GDALRasterBand& band = *layers_.bands.front();
     layers_.first_read_reaches = request.rows.last();
-    if (!bind()) return std::nullopt;
+    if (!bind() || count_read_otherwise(bands) > 0) return std::nullopt;
     std::array<std::byte, 256> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);
     for (std::int64_t& layer : layers) layer += route_->first_layer - 1;
 
-    if (request.plain())
-      return read_selection(request, {layers, AxisSelection(request.rows), AxisSelection(request.columns)});
+    // GDAL's general code converts the rows of each block in runs, and picked pixels singly.
+    using enum PixelConverter::Runs;
+    if (request.plain()) {
+      const bool runs_are_the_drivers = route_->reads_by_blocks && route_->chunks_are_as_wide_as_blocks;
+      return read_selection(request,
+                            {layers, AxisSelection(request.rows), AxisSelection(request.columns), route_->upside_down},
+                            runs_are_the_drivers ? kAsTheyCome : kUnknown);
+    }
     const NearestPicks picks(request, band.GetXSize(), band.GetYSize());
-    if (request.same_size() && !picks.are_the_window() && !(route_->shifts_fractional_windows && picks.unambiguous())) {
+    if (request.same_size() && !picks.are_the_window() && !(route_->reads_by_blocks && picks.unambiguous())) {
       return std::nullopt;
     }
-    return read_selection(request, {layers, picks.rows(), picks.columns()});
+    return read_selection(request, {layers, picks.rows(), picks.columns(), route_->upside_down},
+                          route_->reads_by_blocks || !request.same_size() ? kSingly : kUnknown);
   } catch (const UseSourceDriver& verdict) {
-    if (verdict.for_good()) use_source_driver(verdict.what());
-    return std::nullopt;
-  } catch (const std::exception&) {
-    return report_failure();
+    heed(verdict);
+  } catch (const std::bad_alloc&) {
+    use_source_driver(kOutOfMemory);
+    CacheManager::instance().clear();
+  } catch (const Cancelled&) {
+    return CE_Failure;  // as GDAL does, without a message
+  } catch (const std::exception& error) {
+    return report(error);
   }
+  return std::nullopt;
 }
 
-std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, const Selection& selection) {
-  const GDALDataType own_type = layers_.bands.front()->GetRasterDataType();
-  const GdalConverter converter(own_type, request.type);
+std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, const Selection& selection,
+                                                  PixelConverter::Runs runs) {
+  const PixelConverter converter(route_->nodata_rule, layers_.bands.front()->GetRasterDataType(), request.type, runs);
   const Target target{static_cast<std::byte*>(request.data), request.band_space, request.line_space,
-                      request.pixel_space, own_type == request.type ? nullptr : &converter};
-  ReadOptions options;
+                      request.pixel_space, converter.changes_nothing() ? nullptr : &converter};
+  ReadOptions options{.threads = threads_, .store = store_};
   if (request.extra != nullptr && request.extra->pfnProgress != nullptr) {
     options.progress = [extra = request.extra](double done) {
       if (extra->pfnProgress(done, "", extra->pProgressData) == 0) throw Cancelled();
     };
   }
-  route_->provider->begin_request();
 
   if (uncached_grid_) {
     if (!worth_reading_uncached(selection)) return std::nullopt;
@@ -161,7 +227,7 @@ std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, 
   options.first_of_its_handle = !std::exchange(has_read_, true);
   if (reader_->read(selection, target, options) > 0) {
     advise_on_budget();
-    Settings::read().apply();
+    take(Settings::read());
   }
   return CE_None;
 }
@@ -209,9 +275,10 @@ bool LayerReader::advise(const Range& rows, const Range& columns, std::span<cons
     layers.push_back(route_->first_layer + band - 1);
   }
   if (!inside(rows, grid.rows().size) || !inside(columns, grid.columns().size)) return false;
-  route_->provider->begin_request();
   try {
-    reader_->advise(layers, rows, columns, accessor());
+    const std::string name = accessor();
+    reader_->advise({layers, AxisSelection(rows), AxisSelection(columns), route_->upside_down},
+                    {.accessor = name, .threads = threads_, .store = store_});
   } catch (const std::bad_alloc&) {
     return false;
   }
@@ -237,11 +304,12 @@ void LayerReader::advise_on_budget() {
            std::to_string(counts.loads).c_str(), std::to_string(megabytes).c_str());
 }
 
+// Asking does not put the settings into force.
 void LayerReader::describe(CPLStringList& items) {
   try {
-    bind();
-  } catch (const std::exception&) {
-    report_failure();
+    if (!route_) bind_to_route(Settings::read());
+  } catch (const std::exception& error) {
+    report(error);
     return;
   }
   if (reader_) {

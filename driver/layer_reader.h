@@ -3,12 +3,15 @@
 #include <gdal_priv.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 
+#include "pixel_converter.h"
 #include "raster_request.h"
 #include "rcache/variable_reader.h"
+#include "settings.h"
 #include "sources/route.h"
 
 namespace rcache {
@@ -20,7 +23,7 @@ class LayerReader {
   explicit LayerReader(SourceLayers layers) : layers_(std::move(layers)) {}
 
   const SourceLayers& layers() const { return layers_; }
-  // False if every request goes to the source driver, or past the cache.
+  // False if every request goes to the handle's own source, or past the cache.
   bool caches();
 
   // Whether a request that is not plain is the source driver's, because that resamples it in a way of its own.
@@ -31,6 +34,13 @@ class LayerReader {
   // Starts loading, unless the read shrinks and so may need few chunks. False if it is the source driver that should be
   // told.
   bool advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks);
+
+  // The first band of a stand-in for the handle's source, if that is to serve these bands. Otherwise none.
+  GDALRasterBand* stand_in_for(std::span<const int> bands);
+  // Runs a call on the handle's own source that may read pixels there.
+  CPLErr on_own_source(const std::function<CPLErr()>& call);
+  // Whether some of these bands were first read under another value of the format's late option than the others.
+  bool splits(std::span<const int> bands) { return count_read_otherwise(bands) % bands.size() != 0; }
 
   // Adds the chunk shape, and how the variable is read and why.
   void describe(CPLStringList& items);
@@ -43,7 +53,13 @@ class LayerReader {
 
  private:
   bool bind();
-  std::optional<CPLErr> read_selection(const RasterRequest& request, const Selection& selection);
+  void bind_to_route(const Settings& settings);
+  void take(const Settings& settings);
+  void heed(const UseSourceDriver& verdict);
+  bool late_option_has_changed() const;
+  std::size_t count_read_otherwise(std::span<const int> bands);
+  std::optional<CPLErr> read_selection(const RasterRequest& request, const Selection& selection,
+                                       PixelConverter::Runs runs);
   bool worth_reading_uncached(const Selection& selection) const;
   bool wastes_decoding(const Selection& selection);
   std::string accessor() const;
@@ -54,6 +70,11 @@ class LayerReader {
   std::unique_ptr<VariableReader> reader_;  // after the route: it uses its provider
   std::unique_ptr<ChunkGrid> uncached_grid_;
   std::function<void(const Selection&)> trace_;
+  int threads_ = 0;  // until the settings have been taken
+  std::shared_ptr<ChunkStore> store_;
+  // For each band that has been read, whether the late option was then as at the first request. Drivers keep a band as
+  // they first decoded it.
+  std::map<int, bool> read_as_at_first_;
   bool has_read_ = false;
   std::int64_t previous_top_ = 0;
   std::int64_t rows_left_to_source_ = 0;

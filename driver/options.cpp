@@ -1,7 +1,10 @@
 #include "options.h"
 
 #include <cpl_conv.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <functional>
 #include <stdexcept>
@@ -55,6 +58,42 @@ bool switch_option(const char* name) {
   const std::optional<bool> on = text.empty() ? true : as_switch(text);
   if (!on) reject(name, "YES or NO");
   return *on;
+}
+
+CPLStringList options_named(std::string_view names) {
+  CPLStringList options;
+  while (!names.empty()) {
+    const std::string name(names.substr(0, names.find(' ')));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    if (const char* const value = CPLGetConfigOption(name.c_str(), nullptr)) options.AddNameValue(name.c_str(), value);
+  }
+  return options;
+}
+
+CPLStringList options_starting_with(std::span<const std::string_view> beginnings) {
+  CPLStringList options;
+  const auto collect = [&](const char* const* list) {
+    for (; list != nullptr && *list != nullptr; ++list) {
+      const auto begins = [entry = *list](std::string_view start) {
+        return (*entry & ~0x20) == start.front() && EQUALN(entry, start.data(), start.size());
+      };
+      if (std::ranges::none_of(beginnings, begins)) continue;
+      const std::string name(*list, std::strcspn(*list, "="));
+      if (const char* const value = CPLGetConfigOption(name.c_str(), nullptr))
+        options.SetNameValue(name.c_str(), value);
+    }
+  };
+  collect(environ);
+  collect(CPLStringList(CPLGetConfigOptions()).List());
+  collect(CPLStringList(CPLGetThreadLocalConfigOptions()).List());
+  return options;
+}
+
+std::string as_text(CPLStringList items) {
+  items.Sort();
+  std::string text;
+  for (int i = 0; i < items.size(); ++i) text.append(items[i]).push_back('\0');
+  return text;
 }
 
 std::string store_option() {

@@ -100,8 +100,9 @@ GDALDataset* open(GDALOpenInfo* info) {
     Settings settings = Settings::read();
     if (asked_for) settings.drivers.clear();
     if (!asked_for && !settings.allows(format->driver)) return nullptr;
-    std::unique_ptr<GDALDataset> dataset = CachedDataset::open(
-        request_for(*info), settings, !asked_for && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr);
+    std::unique_ptr<GDALDataset> dataset =
+        CachedDataset::open(request_for(*info), format, settings,
+                            !asked_for && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr);
     // GDAL finds a shared dataset by its description.
     if (dataset && asked_for && (info->nOpenFlags & GDAL_OF_SHARED) != 0) {
       dataset->GDALMajorObject::SetDescription(info->pszFilename);

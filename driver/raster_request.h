@@ -51,18 +51,4 @@ class NearestPicks {
   bool are_the_window_ = false;
 };
 
-// Converts as GDAL does, with its rounding and clamping.
-class GdalConverter final : public ElementConverter {
- public:
-  GdalConverter(GDALDataType from, GDALDataType to) : from_(from), to_(to) {}
-
-  void convert(const std::byte* from, std::byte* to, std::int64_t to_stride, std::int64_t count) const override {
-    GDALCopyWords64(from, from_, GDALGetDataTypeSizeBytes(from_), to, to_, static_cast<int>(to_stride), count);
-  }
-
- private:
-  GDALDataType from_;
-  GDALDataType to_;
-};
-
 }  // namespace rcache

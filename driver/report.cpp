@@ -99,7 +99,7 @@ void add_to_report(const Settings& settings, const Route& route, const VariableC
   if (report().process == 0) report().process = getpid();
   report().destination =
       settings.report == "stderr" ? settings.report : std::filesystem::absolute(settings.report).string();
-  Row& row = report().rows[{route.product->path(), route.variable.substr(0, route.variable.find('\n'))}];
+  Row& row = report().rows[{route.product->path(), route.key.label}];
   row.shape = shape_text(variable.grid().descriptor().shape);
   row.chunk_shape = shape_text(variable.grid().descriptor().chunk_shape);
   row.method = route.method();
@@ -132,8 +132,8 @@ std::function<void(const Selection&)> start_trace(const Settings& settings, cons
   const VariableDescriptor& descriptor = grid.descriptor();
   std::ostringstream opening;
   opening << "open " << reader << ' ' << std::hash<std::string>()(route.product->key()) << ' '
-          << std::hash<std::string>()(route.variable) << ' ' << grid.element_size() << ' '
-          << shape_text(descriptor.shape) << ' ' << shape_text(descriptor.chunk_shape) << ' ' << descriptor.row_shift;
+          << std::hash<std::string>()(route.key.text()) << ' ' << grid.element_size() << ' '
+          << shape_text(descriptor.shape) << ' ' << shape_text(descriptor.chunk_shape) << ' ' << route.upside_down;
   append(opening);
   return [=](const Selection& selection) {
     std::ostringstream line;

@@ -6,15 +6,12 @@
 #include <dlfcn.h>
 #include <gdal.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <bitset>
 #include <charconv>
 #include <filesystem>
 #include <map>
+#include <mutex>
 
 #include "options.h"
 #include "rcache/cache_manager.h"
@@ -92,32 +89,16 @@ std::string decoders() {
          std::filesystem::canonical(library.dli_fname == nullptr ? "" : library.dli_fname, ignored).string();
 }
 
-constexpr auto kWords =
-    std::to_array<std::string_view>({"GTIFF", "TIFF", "JPEG", "JP2", "JXL", "YCBCR", "NETCDF", "HDF", "GRIB", "ZARR",
-                                     "PNG", "WEBP", "HFA", "RRD", "PAM", "OSR", "PROJ", "GEOREF"});
-// Names that start with one of these may have such a word anywhere.
-constexpr auto kGeneralPrefixes = std::to_array<std::string_view>({"GDAL_", "USE_", "CONVERT_"});
+struct Stores {
+  std::mutex mutex;  // guards all below
+  std::map<std::pair<std::string, std::int64_t>, std::weak_ptr<ChunkStore>> open;
+  std::shared_ptr<ChunkStore> latest;  // kept from one handle to the next, so that it warns once
+};
 
-// A quick first sieve, since the whole environment is searched at each open.
-bool may_concern_decoding(const char* entry) {
-  constexpr auto kSlot = [](const char* text) {
-    return ((text[0] & 31U) << 10) | ((text[1] & 31U) << 5) | (text[2] & 31U);
-  };
-  static const auto starts = [&] {
-    std::bitset<1 << 15> known;
-    for (const std::string_view word : kWords) known.set(kSlot(word.data()));
-    for (const std::string_view word : kGeneralPrefixes) known.set(kSlot(word.data()));
-    return known;
-  }();
-  return entry[0] != '\0' && entry[1] != '\0' && starts[kSlot(entry)];
-}
-
-bool concerns_decoding(std::string_view name) {
-  const bool general =
-      std::ranges::any_of(kGeneralPrefixes, [&](std::string_view start) { return name.starts_with(start); });
-  return name != "GRIB_CACHEMAX" && std::ranges::any_of(kWords, [&](std::string_view word) {
-           return general ? name.find(word) != std::string_view::npos : name.starts_with(word);
-         });
+// Never destroyed: handles may be read during exit.
+Stores& stores() {
+  static auto* const instance = new Stores;
+  return *instance;
 }
 
 }  // namespace
@@ -140,43 +121,21 @@ bool Settings::allows(std::string_view driver) const {
   return drivers.empty() || drivers.find("," + CPLString(std::string(driver)).toupper() + ",") != std::string::npos;
 }
 
-void Settings::apply() const {
-  static std::atomic<std::int64_t> applied_limit = -1;
-  static std::atomic<std::int64_t> applied_threshold = -1;
-  CacheManager& manager = CacheManager::instance();
-  const std::int64_t limit = memory_limit ? *memory_limit : std::clamp<std::int64_t>(GDALGetCacheMax64(), 0, 1LL << 59);
-  if (applied_threshold.exchange(dispose_threshold) != dispose_threshold)
-    manager.set_dispose_threshold(dispose_threshold);
-  if (applied_limit.exchange(limit) != limit) manager.set_memory_limit(limit);
-  manager.set_threads(threads);
-
-  const std::shared_ptr<ChunkStore> current = manager.store();
-  if (const std::string warning = current ? current->take_warning() : ""; !warning.empty()) {
-    CPLError(CE_Warning, CPLE_FileIO, "RCACHE: %s.", warning.c_str());
-  }
-  if (current ? current->folder() != store || current->limit() != store_limit : !store.empty()) {
-    manager.set_store(store.empty() ? nullptr : std::make_shared<ChunkStore>(store, store_limit, decoders()));
-  }
+std::shared_ptr<ChunkStore> Settings::open_store() const {
+  const ForkGate::Pass pass;
+  const std::lock_guard lock(stores().mutex);
+  if (store.empty()) return stores().latest = nullptr;
+  std::weak_ptr<ChunkStore>& known = stores().open[{store, store_limit}];
+  stores().latest = known.lock();
+  if (!stores().latest) known = stores().latest = std::make_shared<ChunkStore>(store, store_limit, decoders());
+  return stores().latest;
 }
 
-std::string decoding_options() {
-  std::map<std::string, std::string> options;
-  const auto collect = [&options](const char* const* list, bool any_case) {
-    for (; list != nullptr && *list != nullptr; ++list) {
-      if (!may_concern_decoding(*list)) continue;
-      const std::string_view entry = *list;
-      std::string_view name = entry.substr(0, entry.find('='));
-      const CPLString capitals = any_case ? CPLString(std::string(name)).toupper() : CPLString();
-      if (any_case) name = capitals;
-      if (concerns_decoding(name)) options[std::string(name)] = entry.substr(name.size());
-    }
-  };
-  collect(environ, false);
-  collect(CPLStringList(CPLGetConfigOptions()).List(), true);
-  collect(CPLStringList(CPLGetThreadLocalConfigOptions()).List(), true);
-  std::string text;
-  for (const auto& [name, value] : options) text.append(name).append(value).push_back('\0');
-  return text;
+bool Settings::any_store_is_open() {
+  const ForkGate::Pass pass;
+  const std::lock_guard lock(stores().mutex);
+  std::erase_if(stores().open, [](const auto& entry) { return entry.second.expired(); });
+  return !stores().open.empty();
 }
 
 }  // namespace rcache

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "rcache/chunk_store.h"
 
 namespace rcache {
 
@@ -25,12 +28,9 @@ struct Settings {
   static Settings read();
 
   bool allows(std::string_view driver) const;
-  // Passes on to the process's cache what has changed since the last call, so that a value set through the C API
-  // stands until then. Raises the warning that the store may have.
-  void apply() const;
+  // None if it is off. All handles that name the same store share it.
+  std::shared_ptr<ChunkStore> open_store() const;
+  static bool any_store_is_open();
 };
-
-// Every option in force whose name suggests that it could change a wrapped format's pixels or CRS, with its value.
-std::string decoding_options();
 
 }  // namespace rcache

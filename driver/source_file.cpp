@@ -2,16 +2,21 @@
 
 #include <chrono>
 #include <filesystem>
-#include <map>
-#include <mutex>
 #include <utility>
 
 #include "gdal_versions.h"
-#include "rcache/fork_gate.h"
+#include "options.h"
+#include "sources/borrowed_options.h"
+#include "sources/formats.h"
 #include "virtual_version.h"
 
 namespace rcache {
 namespace {
+
+constexpr const char* kThreads = "GDAL_NUM_THREADS";
+constexpr auto kNetworkOptions =
+    std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
+                                     "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
 
 thread_local int opens_on_this_thread = 0;
 
@@ -22,32 +27,15 @@ std::string resolved(const std::string& path) {
   return error ? path : real.string();
 }
 
-// The stamp that the path's handles have kept alive, or else this one.
-std::shared_ptr<const FileStamp> join_open_handles(const std::string& path, const FileStamp& stamp) {
-  static std::mutex mutex;
-  static auto& open = *new std::map<std::string, std::weak_ptr<const FileStamp>>;
-  static std::size_t tidy_at = 0;
-  const ForkGate::Pass pass;
-  const std::lock_guard lock(mutex);
-  if (open.size() >= tidy_at) {
-    std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
-    tidy_at = 2 * open.size() + 16;
-  }
-  std::shared_ptr<const FileStamp> first = open[path].lock();
-  if (!first) open[path] = first = std::make_shared<const FileStamp>(stamp);
-  return first;
-}
-
 }  // namespace
 
 GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
-  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
-  const CPLConfigOptionSetter one_message("GRIB_CACHEMAX", "0", false);
-  ++opens_on_this_thread;
-  GDALDatasetUniquePtr dataset(GDALDataset::Open(name.c_str(), (flags & ~kOpenFlagsOfTheWrapper) | GDAL_OF_INTERNAL,
-                                                 drivers.List(), options.List(), siblings));
-  --opens_on_this_thread;
-  return dataset;
+  struct Inside {
+    Inside() { ++opens_on_this_thread; }
+    ~Inside() { --opens_on_this_thread; }
+  } const inside;
+  return GDALDatasetUniquePtr(GDALDataset::Open(name.c_str(), (flags & ~kOpenFlagsOfTheWrapper) | GDAL_OF_INTERNAL,
+                                                drivers.List(), options.List(), siblings));
 }
 
 bool OpenRequest::in_progress() { return opens_on_this_thread > 0; }
@@ -56,65 +44,114 @@ SourceFile::SourceFile(OpenRequest request)
     : request_(std::move(request)),
       opened_at_ns_(file_clock_ns()),
       name_(DatasetName::parse(request_.name)),
-      options_at_open_(decoding_options()),
-      spare_handles_([this] { return open_spare(); }, HandleCost::kDescriptor) {}
+      spare_handles_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor) {}
 
 SourceFile::~SourceFile() { drop_private_product(); }
 
-GDALDatasetUniquePtr SourceFile::open(const char* const* siblings) {
+GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const* siblings) {
+  if (name_.on_disk() && (expected == nullptr || expected->library_shares_files)) library_view_.emplace();
   const auto start = std::chrono::steady_clock::now();
-  GDALDatasetUniquePtr dataset = request_.open(siblings);
+  GDALDatasetUniquePtr dataset = open_for_loads(siblings);
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   dataset_ = dataset.get();
+  open_raised_messages_ = CPLGetErrorCounter() != 0;  // each open starts the count afresh
   opened_alone_ = CSLCount(siblings) == 1;
-  // Only now has GDAL heard from the server.
-  if (!name_.on_disk() && (!name_.stamp || name_.stamp->on_network)) name_.stamp = FileStamp::of(name_.path);
-  if (dataset && dataset->GetDriver() != nullptr) driver_ = dataset->GetDriver()->GetDescription();
-  if (driver_ == "netCDF" && name_.stamp) first_open_ = join_open_handles(name_.path, *name_.stamp);
+  format_ = dataset && dataset->GetDriver() != nullptr ? find_format(dataset->GetDriver()->GetDescription()) : nullptr;
+  if (format_ == nullptr) return dataset;
+
+  options_at_open_ = options_named(format_->options_read_at_open);
+  options_at_open_.SetNameValue(kThreads, CPLGetConfigOption(kThreads, nullptr));
+  if (crosses_network(name_.path)) {
+    // Only now has GDAL heard from the server.
+    name_.stamp = FileStamp::of(name_.path);
+    url_ = FileVersion::url_of(name_.path);
+    network_options_ = options_starting_with(kNetworkOptions);
+  }
+  note_files();
+  if (!format_->library_shares_files || !name_.on_disk()) {
+    library_view_.reset();
+  } else {
+    // One that is made only now has seen no descriptor being opened, and so stays in doubt.
+    (library_view_ ? *library_view_ : library_view_.emplace()).opened(name_);
+  }
   return dataset;
 }
 
-GDALDatasetUniquePtr SourceFile::open_spare() const {
+void SourceFile::note_files() {
+  if (!name_.stamp) return;
+  files_ = {{{name_.path, name_.stamp}}};
+  if (*format_->index_ending == '\0') return;
+  const std::string path = name_.path + format_->index_ending;
+  const SourceKey::File& index = files_->emplace_back(SourceKey::File{path, FileStamp::of(path)});
+  if (index.stamp && !predates_open(*index.stamp)) files_.reset();
+}
+
+void SourceFile::closed() {
+  library_view_.reset();
+  drop_private_product();
+}
+
+GDALDatasetUniquePtr SourceFile::open_for_loads(const char* const* siblings) const {
+  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
+  const CPLConfigOptionSetter one_message("GRIB_CACHEMAX", "0", false);
+  return request_.open(siblings);
+}
+
+GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
+  CPLStringList options(options_at_open_);
+  if (for_loads) options.SetNameValue(kThreads, "1");
+  const ImposedOptions as_at_open(options);
+  const ImposedOptions same_server(network_options_);
+  options.SetNameValue(kThreads, nullptr);
   // The name may be relative to a folder that the program has left since.
-  if (!options_are_as_at_open() || DatasetName::parse(request_.name).stamp != name_.stamp) {
+  if (as_text(options_named(format_->options_read_at_open)) != as_text(options) ||
+      (!url_.empty() && FileVersion::url_of(name_.path) != url_) ||
+      DatasetName::parse(request_.name).stamp != name_.stamp) {
     throw UseSourceDriver("the source cannot be opened again as it was");
   }
-  GDALDatasetUniquePtr dataset = request_.open();
-  if (!dataset) throw UseSourceDriver("the source cannot be opened again");
-  require_unchanged();
+  const QuietErrors quiet;  // the handle's own open has said the same
+  GDALDatasetUniquePtr dataset = for_loads ? open_for_loads(nullptr) : request_.open();
+  if (!dataset || dataset->GetDriver() != dataset_->GetDriver())
+    throw UseSourceDriver("the source cannot be opened again");
+  if (files_) SourceKey{.files = *files_}.require_unchanged();
   return dataset;
 }
 
-void SourceFile::require_unchanged() const {
-  if (name_.stamp && !name_.stamp->still_fits(name_.path)) {
-    throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::For::kGood);
-  }
+FileVersion SourceFile::version() const {
+  return {name_.path, name_.stamp.value_or(FileStamp{}), url_, network_options_};
+}
+
+std::string SourceFile::decoder() const {
+  CPLStringList options(options_at_open_);
+  CPLStringList open_options(request_.options);
+  options.SetNameValue(kThreads, nullptr);
+  open_options.SetNameValue("NUM_THREADS", nullptr);
+  return format_->driver + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' + as_text(open_options);
 }
 
 const std::optional<std::string>& SourceFile::virtual_version() {
   if (virtual_version_) return *virtual_version_;
-  const bool for_store =
-      CacheManager::instance().store() != nullptr || CPLGetConfigOption("RCACHE_STORE", nullptr) != nullptr;
-  return virtual_version_.emplace(name_.stamp ? version_of_virtual(name_.path, *name_.stamp, for_store) : std::nullopt);
+  version_suits_store_ = url_.empty() || !store_option().empty();
+  return virtual_version_.emplace(name_.stamp ? version_of_virtual(version(), version_suits_store_) : std::nullopt);
 }
 
 std::shared_ptr<ProductCache> SourceFile::shared_product() {
-  if (!name_.on_disk()) {
-    const std::optional<std::string>& version = virtual_version();
-    require_unchanged();
-    return version ? shared_product(name_.path, name_.path + '\0' + *version) : nullptr;
+  if (!name_.stamp) return nullptr;
+  std::optional<std::string> version;
+  if (name_.on_disk()) {
+    if (name_.stamp->settle()) version = name_.stamp->text();
+  } else if (const std::optional<std::string>& known = virtual_version()) {
+    version = name_.path + '\0' + *known;
   }
-  const bool settled = name_.stamp && name_.stamp->settle();
-  require_unchanged();
-  return settled ? shared_product(name_.path, name_.stamp->text()) : nullptr;
+  SourceKey::File{name_.path, name_.stamp}.require_unchanged();
+  if (!version) return nullptr;
+  return name_.on_disk() || version_suits_store_ ? shared_product(name_.path, *version)
+                                                 : shared_product(name_.path, *version + " here", Scope::kProcess);
 }
 
-std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version) const {
-  std::string identity = version + driver_ + '\0' + options_at_open_ + '\0' + decoding_options();
-  CPLStringList options(request_.options);
-  options.Sort();
-  for (int i = 0; i < options.size(); ++i) identity.append(1, '\0').append(options[i]);
-  return CacheManager::instance().register_product(resolved(path), identity, Scope::kMachine);
+std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version,
+                                                         Scope scope) {
+  return CacheManager::instance().register_product(resolved(path), version, scope);
 }
 
 std::shared_ptr<ProductCache> SourceFile::private_product() {
@@ -130,20 +167,48 @@ void SourceFile::drop_private_product() {
   if (private_product_) CacheManager::instance().remove_product(*private_product_);
 }
 
-std::optional<std::string> SourceFile::sidecar_versions(GDALDataset& handle) const {
+std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(GDALDataset& handle) const {
   // The list may be relative to a folder that the program has left since.
   if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
-  const CPLStringList files(handle.GetFileList());
-  std::string versions;
-  for (int i = 0; i < files.size(); ++i) {
+  const CPLStringList listed(handle.GetFileList());
+  std::vector<SourceKey::File> files;
+  for (int i = 0; i < listed.size(); ++i) {
     // Statistics are saved there, and no pixel depends on it but through the nodata value.
-    if (CPLString(files[i]).endsWith(".aux.xml")) continue;
-    const std::optional<FileStamp> stamp = FileStamp::of(files[i]);
-    if (stamp == name_.stamp) continue;
-    if (!stamp || !predates_open(*stamp)) return std::nullopt;
-    versions += stamp->text();
+    if (CPLString(listed[i]).endsWith(".aux.xml")) continue;
+    const DatasetName file = DatasetName::parse(listed[i]);
+    if (file.stamp == name_.stamp) continue;
+    if (!file.stamp || !predates_open(*file.stamp)) return std::nullopt;
+    files.push_back({file.path, file.stamp});
   }
-  return versions;
+  return files;
+}
+
+void SourceFile::spoil(std::vector<QuietErrors::Message> unheard) {
+  trusted_ = false;
+  spoilt_ = true;
+  unheard_ = std::move(unheard);
+}
+
+GDALDataset* SourceFile::stand_in() {
+  if (stand_in_) return stand_in_->get();
+  try {
+    return stand_in_.emplace(open_again(/*for_loads=*/false)).get();
+  } catch (const UseSourceDriver&) {
+    stand_in_.emplace();
+  }
+  for (const auto& [level, number, text] : std::exchange(unheard_, {})) {
+    if (level == CE_Warning) CPLError(level, number, "%s", text.c_str());
+  }
+  return nullptr;
+}
+
+void SourceFile::flush_stand_in() {
+  if (stand_in_ && *stand_in_) (*stand_in_)->FlushCache(false);
+}
+
+void SourceFile::close_further_handles() {
+  spare_handles_.clear();
+  stand_in_.reset();
 }
 
 }  // namespace rcache

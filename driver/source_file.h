@@ -2,31 +2,23 @@
 
 #include <gdal_priv.h>
 
-#include <atomic>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "dataset_name.h"
+#include "file_version.h"
+#include "library_view.h"
 #include "rcache/product_cache.h"
-#include "settings.h"
+#include "source_key.h"
 #include "sources/handle_pool.h"
+#include "sources/quiet_errors.h"
+#include "use_source_driver.h"
 
 namespace rcache {
 
-// Thrown where the cache cannot vouch for a result. The source driver then serves the request, with its own errors.
-class UseSourceDriver : public std::runtime_error {
- public:
-  enum class For : std::uint8_t { kThisRequest, kGood };
-
-  explicit UseSourceDriver(const std::string& reason, For duration = For::kThisRequest)
-      : std::runtime_error(reason), duration_(duration) {}
-  bool for_good() const { return duration_ == For::kGood; }
-
- private:
-  For duration_;
-};
+struct Format;
 
 // What GDALOpenEx was asked.
 struct OpenRequest {
@@ -42,7 +34,7 @@ struct OpenRequest {
   static bool in_progress();
 };
 
-// The file behind one handle: which version of it was opened, and how to open it again.
+// The file behind one handle: which version of it was opened, under which settings, and how to open it again.
 class SourceFile {
  public:
   // Takes the file's stamp, so it must be made before the source is opened.
@@ -51,56 +43,94 @@ class SourceFile {
   SourceFile& operator=(const SourceFile&) = delete;
   ~SourceFile();
 
-  // Opens the handle's own source, which the caller owns.
-  GDALDatasetUniquePtr open(const char* const* siblings);
+  // Opens the handle's own source, which the caller owns. `expected` is none if the format is not known yet.
+  GDALDatasetUniquePtr open(const Format* expected, const char* const* siblings);
+  // For when that source has been closed.
+  void closed();
 
   const OpenRequest& request() const { return request_; }
   const DatasetName& name() const { return name_; }
+  // Needs a stamp.
+  FileVersion version() const;
   GDALDataset& dataset() const { return *dataset_; }
+  // None if the driver is not one that is wrapped.
+  const Format* format() const { return format_; }
   // Whether GDAL was told that no file lies beside it.
   bool opened_alone() const { return opened_alone_; }
-  // The netCDF driver and its libraries give a new handle what they remember of a file that another has open.
-  bool may_show_older_version() const { return first_open_ && *first_open_ != name_.stamp; }
+  bool open_raised_messages() const { return open_raised_messages_; }
   double seconds_to_open() const { return seconds_to_open_; }
+  // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.
+  const char* option_at_open(const char* name) const { return options_at_open_.FetchNameValue(name); }
+  // The driver, the open options and the options that it read at the open.
+  std::string decoder() const;
+  // None unless the format's library shares files among handles.
+  const std::optional<LibraryView>& library_view() const { return library_view_; }
 
   bool predates_open(const FileStamp& stamp) const { return stamp.unchanged_since(opened_at_ns_); }
-  bool options_are_as_at_open() const { return decoding_options() == options_at_open_; }
-  // Throws UseSourceDriver if the file is no longer the one that was opened. For any thread.
-  void require_unchanged() const;
+  // The files that the source itself was opened from. None if one of them has no safe identity.
+  const std::optional<std::vector<SourceKey::File>>& files() const { return files_; }
+  // The overview, mask and spill files. None if one may have changed since the open.
+  std::optional<std::vector<SourceKey::File>> sidecars(GDALDataset& handle) const;
 
   // Of a file that is not on a disk. None if it has no safe identity.
   const std::optional<std::string>& virtual_version();
-  // The product of every handle on this version of the file, opened in the same way. None if it has no safe identity.
+  // The product of every handle on this version of the file. None if it has no safe identity.
+  // Throws UseSourceDriver if the file is no longer the one that was opened.
   std::shared_ptr<ProductCache> shared_product();
-  // The same for a source that is a tree of files, whose format knows which of them make the version.
-  std::shared_ptr<ProductCache> shared_product(const std::string& path, const std::string& version) const;
+  // The same for a source whose format knows what makes its version.
+  static std::shared_ptr<ProductCache> shared_product(const std::string& path, const std::string& version,
+                                                      Scope scope = Scope::kMachine);
   // A product that goes when the handle closes.
   std::shared_ptr<ProductCache> private_product();
   void drop_private_product();
-  // The versions of the overview, mask and spill files. None if one may have changed since the open.
-  std::optional<std::string> sidecar_versions(GDALDataset& handle) const;
 
   // Further handles on the source, for worker threads.
   HandlePool<GDALDatasetUniquePtr>& spare_handles() { return spare_handles_; }
 
+  // A driver that has met trouble may go on to invent pixels without a word, so no chunk is loaded from it again.
+  bool is_trusted() const { return trusted_; }
+  void distrust() { trusted_ = false; }
+  // For trouble in a load. The driver may not say these things twice, so a stand-in serves the handle from then on.
+  void spoil(std::vector<QuietErrors::Message> unheard);
+  bool is_spoilt() const { return spoilt_; }
+  // A fresh handle on the source, as stock GDAL opens it. If there can be none, it raises the unheard warnings.
+  GDALDataset* stand_in();
+  void flush_stand_in();
+  void close_further_handles();
+
+  // Whether the program has changed the handle's metadata, so that it no longer tells what the driver found.
+  bool is_edited() const { return edited_; }
+  void note_edit() { edited_ = true; }
   // True the first time only.
   bool first_advice() { return !std::exchange(advised_, true); }
 
  private:
-  GDALDatasetUniquePtr open_spare() const;
+  void note_files();
+  GDALDatasetUniquePtr open_for_loads(const char* const* siblings) const;
+  GDALDatasetUniquePtr open_again(bool for_loads) const;
 
   OpenRequest request_;
   std::int64_t opened_at_ns_;
   DatasetName name_;
-  std::string options_at_open_;
   GDALDataset* dataset_ = nullptr;
-  std::string driver_;
+  const Format* format_ = nullptr;
+  CPLStringList options_at_open_;
+  CPLStringList network_options_;
+  std::string url_;
   double seconds_to_open_ = 0;
+  std::optional<std::vector<SourceKey::File>> files_;
+  std::optional<LibraryView> library_view_;
+  std::optional<std::optional<std::string>> virtual_version_;  // found once
+  bool version_suits_store_ = false;
   std::shared_ptr<ProductCache> private_product_;
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
-  std::optional<std::optional<std::string>> virtual_version_;  // found once
-  std::shared_ptr<const FileStamp> first_open_;                // of the netCDF handles on this file whose lives overlap
+  std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
+  std::vector<QuietErrors::Message> unheard_;
   bool opened_alone_ = false;
+  bool open_raised_messages_ = false;
+  bool trusted_ = true;
+  bool spoilt_ = false;
+  bool edited_ = false;
   bool advised_ = false;
 };
 

@@ -25,6 +25,10 @@ Place place_of(std::string_view path) {
   return known ? Place::kArchive : Place::kElsewhere;
 }
 
+bool crosses_network(std::string_view path) {
+  return path.starts_with("/vsi") && starts_with_any(towards_archive(path), kNetworks);
+}
+
 std::string towards_archive(std::string_view path) {
   std::string rest(path);
   for (int depth = 0; depth < kDeepestNesting && starts_with_any(rest, kArchives); ++depth) {

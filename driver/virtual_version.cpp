@@ -2,11 +2,13 @@
 
 #include <cpl_string.h>
 #include <cpl_vsi.h>
+#include <cpl_vsi_error.h>
 
 #include <mutex>
 
 #include "dataset_name.h"
 #include "rcache/product_cache.h"
+#include "sources/borrowed_options.h"
 #include "sources/quiet_errors.h"
 
 namespace rcache {
@@ -22,21 +24,36 @@ struct LastSeen final : ProductNotes {
   bool settled = false;
 };
 
-// Empty unless the server gives an ETag that changes with every byte.
-std::string ask_for_tag(const std::string& url, const FileStamp& stamp, bool settled) {
+struct Answer {
+  std::optional<FileStamp> stamp;  // none if the request failed
+  std::string tag;                 // empty unless it changes with every byte
+};
+
+// GDAL takes a file for absent from then on if this request fails. It files its answers by URL and sends no fragment,
+// so one keeps the answer apart. The cloud file systems would encode it, and must be told to forget instead.
+Answer ask_server(const std::string& path, bool settled) {
+  const std::string alias = path.starts_with("/vsicurl/") ? path + "#rcache" : path;
   const QuietErrors quiet;
-  const CPLStringList headers(VSIGetFileMetadata(url.c_str(), "HEADERS", nullptr));
-  const std::string tag = headers.FetchNameValueDef("ETag", "");
+  const CPLStringList headers(VSIGetFileMetadata(alias.c_str(), "HEADERS", nullptr));
+  Answer answer{headers.empty() ? std::nullopt : FileStamp::of(alias), headers.FetchNameValueDef("ETag", "")};
+  if (!answer.stamp || alias != path) VSICurlPartialClearCache(alias.c_str());
+  if (!answer.stamp) VSIErrorReset();
   // nginx makes it of the size and the second.
-  const bool tells_only_the_second = tag.starts_with(CPLSPrintf("\"%llx-", stamp.modified_second()));
-  return tag.starts_with("W/") || (tells_only_the_second && !settled) ? "" : tag;
+  const bool tells_only_the_second =
+      answer.stamp && answer.tag.starts_with(CPLSPrintf("\"%llx-", answer.stamp->modified_second()));
+  if (answer.tag.starts_with("W/") || (tells_only_the_second && !settled)) answer.tag.clear();
+  return answer;
 }
 
 }  // namespace
 
-std::optional<std::string> version_of_virtual(const std::string& path, const FileStamp& stamp, bool for_store) {
+std::optional<std::string> version_of_virtual(const FileVersion& file, bool for_store) {
+  const auto& [path, stamp, url, options] = file;
+  const ImposedOptions as_at_open(options);
+  if (!file.is_reachable()) return std::nullopt;
   const std::string holder = file_holding(path);
-  const auto product = CacheManager::instance().register_product(without_credentials(holder), holder);
+  const auto product = CacheManager::instance().register_product(without_credentials(holder),
+                                                                 url.empty() ? holder : FileVersion::url_of(holder));
   const auto seen = std::static_pointer_cast<LastSeen>(product->notes("", [] { return std::make_shared<LastSeen>(); }));
   const bool settled = stamp.settle();
   const std::lock_guard lock(seen->mutex);
@@ -50,10 +67,15 @@ std::optional<std::string> version_of_virtual(const std::string& path, const Fil
 
   if (seen->stamp != stamp || !seen->settled || (for_store && !seen->tag)) {
     std::optional<std::string> tag;
-    if (!settled || for_store || (seen->stamp == stamp && seen->tag)) tag = ask_for_tag(holder, stamp, settled);
+    bool current = stamp.still_fits(holder);
+    if (!settled || for_store || (seen->stamp == stamp && seen->tag)) {
+      const Answer answer = ask_server(holder, settled);
+      if (!answer.stamp) return std::nullopt;
+      tag = answer.tag;
+      current &= answer.stamp == stamp;
+    }
     const bool unproven = !seen->settled && settled && tag.value_or("").empty();
-    if (!stamp.still_fits(holder) ||
-        (seen->stamp && (seen->stamp != stamp || (seen->tag && seen->tag != tag) || unproven))) {
+    if (!current || (seen->stamp && (seen->stamp != stamp || (seen->tag && seen->tag != tag) || unproven))) {
       // This handle may have been opened on a mixture of two versions. The next will not be.
       VSICurlPartialClearCache(holder.c_str());
       seen->stamp.reset();
@@ -65,7 +87,7 @@ std::optional<std::string> version_of_virtual(const std::string& path, const Fil
     seen->settled = settled;
   }
   const std::string tag = seen->tag.value_or("");
-  return settled || !tag.empty() ? std::optional(stamp.text() + tag) : std::nullopt;
+  return settled || !tag.empty() ? std::optional(url + '\0' + stamp.text() + tag) : std::nullopt;
 }
 
 }  // namespace rcache

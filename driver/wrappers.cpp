@@ -75,11 +75,17 @@ void Wrappers::forget_related() {
   datasets_.clear();
   loose_bands_.clear();
   root_.for_each_reader([](LayerReader& reader) { reader.flush(); });
-  file_->spare_handles().clear();
+  file_->close_further_handles();
+}
+
+void Wrappers::mirror_overview_switches() {
+  root_.mirror_overview_switch();
+  for (const auto& [source, dataset] : datasets_) dataset->mirror_overview_switch();
 }
 
 void Wrappers::flush(bool at_closing) {
   header_.disable();
+  file_->flush_stand_in();
   for (const auto& [source, dataset] : datasets_) dataset->flush_wrapper(at_closing);
   for (const auto& [source, band] : loose_bands_) band->reader().flush();
 }

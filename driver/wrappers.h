@@ -31,6 +31,9 @@ class Wrappers {
   GDALRasterBand* related(CachedBand& parent, BandPath::Step step);
   // For when the source's overviews or masks are about to change, or to be closed.
   void forget_related();
+  // GDAL turns a dataset's overviews off through a method that is not virtual. A source may ask its overviews'
+  // datasets.
+  void mirror_overview_switches();
   void flush(bool at_closing);
 
  private:

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <stdexcept>
 
@@ -19,7 +20,10 @@ constexpr std::int64_t kFreeWorkingBytes = std::int64_t{6} << 20;
 constexpr std::int64_t kEmptyProductDivisor = 16;
 // The lock is held for far less time than it takes to sleep and be woken.
 constexpr int kLockAttempts = 200;
-constexpr int kTransferThreads = 8;
+// Beside a full neighbour, a tenth of the limit and this much remain.
+constexpr std::int64_t kLeastBudgetBytes = std::int64_t{8} << 20;
+// No neighbour fills faster.
+constexpr std::int64_t kFillBytesPerMicrosecond = 3000;
 
 void require_size(std::int64_t bytes) {
   if (bytes < 0 || bytes >= std::int64_t{1} << 60) throw std::invalid_argument("a size must be from 0 to 2^60 bytes");
@@ -87,23 +91,27 @@ CacheManager::CacheManager() {
 
 CacheManager::~CacheManager() { stop_threads(); }
 
-void CacheManager::set_threads(int threads) {
-  pool_.set_threads(threads);
-  transfer_pool_.set_threads(threads > 1 ? std::max(threads, kTransferThreads) : 1);
-}
-
 void CacheManager::stop_threads() {
   pool_.stop();
-  transfer_pool_.stop();
+  {
+    const Lock lock(*this);
+    watching_ = false;
+    may_watch_ = false;
+  }
+  watch_ended_.notify_all();
+  watcher_.stop();
+  const Lock lock(*this);
+  may_watch_ = true;
 }
 
-void CacheManager::set_memory_limit(std::int64_t bytes) {
+void CacheManager::set_memory_limit(std::int64_t bytes, Neighbour neighbour) {
   require_size(bytes);
   {
     const Lock lock(*this);
     totals_.memory_limit = bytes;
-    policy_.set_budget(bytes);
-    if (charged() <= bytes + totals_.dispose_threshold) return;
+    neighbour_ = neighbour;
+    policy_.set_budget(budget());
+    if (charged() <= budget() + totals_.dispose_threshold) return;
     if (policy_.history_bytes() > bytes / kEmptyProductDivisor) policy_.forget_history();
     make_room(EvictionPolicy::Miss::kFirst);
   }
@@ -115,16 +123,6 @@ void CacheManager::set_dispose_threshold(std::int64_t bytes) {
   const Lock lock(*this);
   totals_.dispose_threshold = bytes;
   make_room(EvictionPolicy::Miss::kFirst);
-}
-
-void CacheManager::set_store(std::shared_ptr<ChunkStore> store) {
-  const Lock lock(*this);
-  store_.swap(store);
-}
-
-std::shared_ptr<ChunkStore> CacheManager::store() {
-  const Lock lock(*this);
-  return store_;
 }
 
 CacheStatistics CacheManager::statistics() {
@@ -165,13 +163,13 @@ void CacheManager::remove_product(ProductCache& product) {
   unregister(product);
 }
 
-void CacheManager::invalidate(std::string_view path) {
+void CacheManager::invalidate(std::string_view path, bool in_store) {
   const Lock lock(*this);
   for (auto next = products_.begin(); next != products_.end();) {
     ProductCache& product = *(next++)->second;
     if (is_within(product.path(), path)) unregister(product);
   }
-  if (store_) invalidated_.emplace(path);
+  if (in_store) invalidated_.emplace(path);
 }
 
 void CacheManager::advance_accessor(std::string_view name) {
@@ -207,12 +205,39 @@ void CacheManager::dispose() {
 }
 
 std::int64_t CacheManager::charged() const {
-  return entry_bytes_ + product_bytes_ + policy_.history_bytes() + arriving_bytes_ +
-         overhead(working_bytes_, totals_.memory_limit);
+  return entry_bytes_ + product_bytes_ + policy_.history_bytes() + arriving_bytes_ + overhead(working_bytes_, budget());
+}
+
+std::int64_t CacheManager::least_budget() const {
+  return std::min(totals_.memory_limit, totals_.memory_limit / 10 + kLeastBudgetBytes);
+}
+
+std::int64_t CacheManager::budget() const {
+  return neighbour_ == nullptr ? totals_.memory_limit : std::max(totals_.memory_limit - neighbour_(), least_budget());
+}
+
+// The neighbour also grows while nobody calls here. So a thread looks in, before it can have outgrown its room by much.
+void CacheManager::watch_neighbour() {
+  const auto matters = [this] { return neighbour_ != nullptr && entry_bytes_ > least_budget(); };
+  if (watching_ || !may_watch_ || pool_.threads() < 2 || !matters()) return;
+  watching_ = true;
+  watcher_.post_background([this, matters] {
+    for (bool goes_on = true; goes_on;) {
+      {
+        std::unique_lock lock(mutex_);
+        const std::int64_t room = std::max<std::int64_t>(budget() - charged(), 0) + least_budget() / 2;
+        watch_ended_.wait_for(lock, std::chrono::microseconds(std::min(room / kFillBytesPerMicrosecond, 1'000'000L)),
+                              [this] { return !watching_; });
+      }
+      const Lock lock(*this);
+      make_room(EvictionPolicy::Miss::kFirst);
+      goes_on = watching_ = watching_ && matters();
+    }
+  });
 }
 
 std::int64_t CacheManager::room_for_chunks(std::int64_t working_bytes_each, int threads) const {
-  const std::int64_t limit = std::max(totals_.memory_limit, totals_.dispose_threshold);
+  const std::int64_t limit = std::max(budget(), totals_.dispose_threshold);
   const std::int64_t together = std::min(working_bytes_each * threads, most_bytes_in_flight());
   return limit - overhead(std::max(working_bytes_each, together), limit);
 }
@@ -223,15 +248,17 @@ std::int64_t CacheManager::overhead(std::int64_t working_bytes, std::int64_t lim
                                   limit / 4 * 3);
 }
 
-std::int64_t CacheManager::most_bytes_in_flight() const { return totals_.memory_limit / 4 + 2 * kFreeWorkingBytes; }
+std::int64_t CacheManager::most_bytes_in_flight() const { return budget() / 4 + 2 * kFreeWorkingBytes; }
 
 bool CacheManager::may_start_load(std::int64_t bytes) const {
   return loading_.empty() || arriving_bytes_ + working_bytes_ + bytes <= most_bytes_in_flight();
 }
 
 void CacheManager::make_room(EvictionPolicy::Miss miss) {
-  if (charged() <= totals_.memory_limit + totals_.dispose_threshold) return;
-  while (charged() > totals_.memory_limit) {
+  const std::int64_t limit = budget();
+  if (charged() <= limit + totals_.dispose_threshold) return;
+  policy_.set_budget(limit);
+  while (charged() > limit) {
     CacheEntry* const victim = policy_.victim_for(miss);
     if (victim == nullptr) break;
     drop(*victim);
@@ -248,6 +275,7 @@ void CacheManager::admit(CacheEntry& entry, EvictionPolicy::Miss miss) {
   ProductCache& product = entry.variable->product_;
   ++product.chunk_count_;
   recharge(product);
+  watch_neighbour();
 }
 
 void CacheManager::use(CacheEntry& entry, Accessor& accessor, EvictionPolicy::Use use) {
@@ -283,7 +311,7 @@ void CacheManager::let_go(const std::vector<CacheEntry*>& entries) {
 Accessor& CacheManager::accessor(std::string_view name) {
   const auto known = accessors_.find(name);
   if (known != accessors_.end()) return known->second;
-  return accessors_.try_emplace(std::string(name), name != kDefaultAccessor).first->second;
+  return accessors_.try_emplace(std::string(name), name != kDefaultAccessor, &records_).first->second;
 }
 
 // Brings the accounts up to date with the product's size, and with whether it is empty or removed.
@@ -327,18 +355,20 @@ void CacheManager::forget_empty_products(std::int64_t allowance) {
 void CacheManager::before_fork() {
   ForkGate::close();
   pool_.before_fork();
-  transfer_pool_.before_fork();
   mutex_.lock();
+  watcher_.before_fork();
 }
 
 void CacheManager::after_fork(bool in_child) {
   if (in_child) {
     loading_.clear();
     arriving_bytes_ = working_bytes_ = 0;
+    watching_ = false;
     std::construct_at(&load_ended_);
+    std::construct_at(&watch_ended_);
   }
+  watcher_.after_fork(in_child);
   mutex_.unlock();
-  transfer_pool_.after_fork(in_child);
   pool_.after_fork(in_child);
   ForkGate::open(in_child);
 }

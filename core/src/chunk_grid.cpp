@@ -8,6 +8,8 @@ namespace {
 
 // Leaves room to add two sizes and to multiply by an element's.
 constexpr std::int64_t kLargest = std::int64_t{1} << 57;
+// A region lists its layers.
+constexpr std::int64_t kDeepestChunk = std::int64_t{1} << 22;
 
 void require(bool condition, const VariableDescriptor& descriptor, const char* problem) {
   if (!condition) throw std::invalid_argument("variable " + descriptor.name + ": " + problem);
@@ -36,9 +38,8 @@ ChunkGrid::ChunkGrid(VariableDescriptor descriptor) : descriptor_(std::move(desc
       depth *= std::min(shape[axis], chunk[axis]);
     }
   }
-  require(descriptor_.row_shift >= 0 && descriptor_.row_shift < chunk[rank - 2], descriptor_,
-          "the row shift must be less than a chunk");
-  rows_ = {shape[rank - 2], chunk[rank - 2], descriptor_.row_shift};
+  require(depth <= kDeepestChunk, descriptor_, "its chunks are too deep");
+  rows_ = {shape[rank - 2], chunk[rank - 2]};
   columns_ = {shape.back(), chunk.back()};
   chunk_rows_ = rows_.chunks();
   chunk_columns_ = columns_.chunks();
@@ -70,7 +71,7 @@ ChunkRegion ChunkGrid::region_of(std::int64_t index) const {
   const std::size_t rank = descriptor_.shape.size();
   ChunkRegion region{index, Extents(rank), Extents(rank), {0}};
   for (std::size_t axis = rank; axis-- > 0;) {
-    const GridAxis grid = axis + 2 == rank ? rows_ : GridAxis{descriptor_.shape[axis], descriptor_.chunk_shape[axis]};
+    const GridAxis grid{descriptor_.shape[axis], descriptor_.chunk_shape[axis]};
     const Range span = grid.span_of(index % grid.chunks());
     index /= grid.chunks();
     region.offsets[axis] = span.start;

@@ -24,7 +24,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // An entry is a chunk's elements, then their checksum. Changing that, or what elements mean, needs a new version.
-constexpr std::uint64_t kFormatVersion = 1;
+constexpr std::uint64_t kFormatVersion = 2;
 using Checksum = XXH128_hash_t;
 
 // A hit makes an entry young again, unless it is younger than this.

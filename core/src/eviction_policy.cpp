@@ -40,7 +40,7 @@ void EvictionPolicy::add(CacheEntry& entry, Miss miss) {
 
 void EvictionPolicy::touch(CacheEntry& entry, Use use) {
   entry.last_use = ++clock_;
-  std::list<CacheEntry*>& list = entry.held ? held_ : ordinary_;
+  std::pmr::list<CacheEntry*>& list = entry.held ? held_ : ordinary_;
   list.splice(list.end(), list, entry.by_recency);
   if (use.finishes && !use.repeats && entry.sweeps < kSweepsThatShowPopularity) ++entry.sweeps;
   if (entry.among_spent) {
@@ -56,7 +56,7 @@ void EvictionPolicy::touch(CacheEntry& entry, Use use) {
 void EvictionPolicy::set_held(CacheEntry& entry, bool held) {
   if (held == entry.held) return;
   unspend(entry);
-  std::list<CacheEntry*>& to = held ? held_ : ordinary_;
+  std::pmr::list<CacheEntry*>& to = held ? held_ : ordinary_;
   to.splice(to.end(), held ? ordinary_ : held_, entry.by_recency);
   entry.held = held;
 }
@@ -65,7 +65,8 @@ void EvictionPolicy::remove(CacheEntry& entry) {
   unspend(entry);
   (entry.held ? held_ : ordinary_).erase(entry.by_recency);
   if (std::ssize(history_) >= std::max(kSmallestHistory, budget_ / kHistoryDivisor / kBytesPerMemory)) {
-    older_history_ = std::exchange(history_, {});
+    older_history_.swap(history_);
+    history_.clear();
   }
   history_[entry.history_key] = entry.last_use;
 }
@@ -82,8 +83,8 @@ CacheEntry* EvictionPolicy::victim_for(Miss miss) const {
 }
 
 void EvictionPolicy::forget_history() {
-  history_ = decltype(history_)();
-  older_history_ = decltype(history_)();
+  history_ = decltype(history_)(history_.get_allocator());
+  older_history_ = decltype(history_)(history_.get_allocator());
 }
 
 std::int64_t EvictionPolicy::history_bytes() const {

@@ -66,6 +66,7 @@ std::shared_ptr<ProductNotes> ProductCache::notes(const std::string& name,
     }
   }
   std::shared_ptr<ProductNotes> made = make();
+  if (!made) return nullptr;
   const CacheManager::Lock lock(manager_);
   const auto& kept = notes_.try_emplace(name, made).first->second;
   manager_.recharge(*this);
@@ -74,7 +75,7 @@ std::shared_ptr<ProductNotes> ProductCache::notes(const std::string& name,
 
 std::int64_t ProductCache::bookkeeping_bytes() const {
   std::int64_t bytes = kProductOverhead + 3 * std::ssize(key_) + kVariableOverhead * std::ssize(variables_);
-  for (const auto& [name, notes] : notes_) bytes += notes->bytes();
+  for (const auto& [name, notes] : notes_) bytes += std::ssize(name) + notes->bytes();
   return bytes;
 }
 

@@ -112,8 +112,8 @@ ReadPlan::ReadPlan(const ChunkGrid& grid, const Selection& selection, const Targ
       row_runs_(memory),
       column_runs_(memory) {
   split_layers();
-  split(selection.rows, grid.rows(), row_runs_);
-  split(selection.columns, grid.columns(), column_runs_);
+  split(selection.rows, grid.rows(), selection.upside_down, row_runs_);
+  split(selection.columns, grid.columns(), false, column_runs_);
 }
 
 void ReadPlan::split_layers() {
@@ -132,12 +132,14 @@ void ReadPlan::split_layers() {
     }
     Run& run = layer_runs_.back();
     run.needed = Range::between(run.needed.start, place.layer + 1);
+    run.reaches_end = run.needed.end() == run.extent;
     ++run.picks.count;
     ++number;
   }
 }
 
-void ReadPlan::split(const AxisSelection& selection, const GridAxis& axis, std::pmr::vector<Run>& runs) const {
+void ReadPlan::split(const AxisSelection& selection, GridAxis axis, bool mirrored, std::pmr::vector<Run>& runs) const {
+  if (mirrored) axis = axis.mirrored();
   const auto picks = selection.picks();
   if (!std::ranges::is_sorted(picks)) throw std::invalid_argument("selected rows and columns must not descend");
   require_inside(selection.bounds(), axis.size, grid_);
@@ -146,8 +148,13 @@ void ReadPlan::split(const AxisSelection& selection, const GridAxis& axis, std::
     const Range span = axis.span_of(chunk);
     const std::int64_t end = selection.dense() ? std::min(selection.count(), span.end() - selection[0])
                                                : std::ranges::lower_bound(picks, span.end()) - picks.begin();
-    runs.push_back({chunk, span.start, span.count, Range::between(first, end),
-                    Range::between(selection[first] - span.start, selection[end - 1] + 1 - span.start)});
+    Run& run = runs.emplace_back(Run{chunk, span.start, span.count, Range::between(first, end),
+                                     Range::between(selection[first] - span.start, selection[end - 1] + 1 - span.start),
+                                     selection[end - 1] == span.last()});
+    if (mirrored) {
+      run.chunk = axis.chunks() - 1 - chunk;
+      run.needed.start = span.count - run.needed.end();
+    }
     first = end;
   }
 }
@@ -157,6 +164,11 @@ ReadPlan::Piece ReadPlan::operator[](std::int64_t number) const {
   const std::size_t line = place / column_runs_.size();
   return {layer_runs_[line / row_runs_.size()], row_runs_[line % row_runs_.size()],
           column_runs_[place % column_runs_.size()]};
+}
+
+std::int64_t ReadPlan::count_where_all(bool (*test)(const Run&)) const {
+  return std::ranges::count_if(layer_runs_, test) * std::ranges::count_if(row_runs_, test) *
+         std::ranges::count_if(column_runs_, test);
 }
 
 void ReadPlan::copy(const Piece& piece, const Chunk& chunk) const {
@@ -181,14 +193,18 @@ void ReadPlan::copy_as(const Piece& piece, const Chunk& chunk) const {
   const Target target = target_;
   const AxisSelection selected_rows = selection_.rows;
   const Range rows = piece.rows.picks;
-  const std::int64_t first_row = piece.rows.origin + box.rows.start;
+  // A selected row lies at row_step * row + row_base among those in memory.
+  const std::int64_t row_step = selection_.upside_down ? -1 : 1;
+  const std::int64_t row_base =
+      (selection_.upside_down ? piece.rows.origin + piece.rows.extent - 1 : -piece.rows.origin) - box.rows.start;
   const std::int64_t row_bytes = box.columns.count * static_cast<std::int64_t>(kSize);
   const std::byte* const from = chunk.elements.data();
   std::byte* const to = target.data + piece.columns.picks.start * target.column_stride;
   const RowCopier<kSize> copy_row(selection_.columns, piece.columns.picks, piece.columns.origin + box.columns.start,
                                   target);
   const auto copy = [&](const LayerPick pick, std::int64_t row) {
-    const std::int64_t line = (pick.place.layer - box.layers.start) * box.rows.count + selected_rows[row] - first_row;
+    const std::int64_t line =
+        (pick.place.layer - box.layers.start) * box.rows.count + row_step * selected_rows[row] + row_base;
     copy_row(from + line * row_bytes, to + pick.position * target.layer_stride + row * target.row_stride);
   };
   const auto layers = std::span(layer_picks_)
@@ -197,8 +213,10 @@ void ReadPlan::copy_as(const Piece& piece, const Chunk& chunk) const {
   if (selected_rows.dense() && selection_.columns.dense() && target.converter == nullptr &&
       target.column_stride == static_cast<std::int64_t>(kSize) && piece.columns.picks.count > 1) {
     for (const LayerPick pick : layers) {
-      const std::int64_t first = box.position_of(pick.place.layer, piece.rows.needed.start, piece.columns.needed.start);
-      copy_rows(from + first * target.column_stride, row_bytes,
+      const std::int64_t first =
+          box.position_of(pick.place.layer, box.rows.start + row_step * selected_rows[rows.start] + row_base,
+                          piece.columns.needed.start);
+      copy_rows(from + first * target.column_stride, row_step * row_bytes,
                 to + pick.position * target.layer_stride + rows.start * target.row_stride, target.row_stride,
                 piece.columns.picks.count * target.column_stride, rows.count);
     }

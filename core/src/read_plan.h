@@ -16,11 +16,12 @@ class ReadPlan {
  public:
   // The stretch of a selected axis that falls in one chunk.
   struct Run {
-    std::int64_t chunk = 0;   // along this axis
-    std::int64_t origin = 0;  // the chunk's first row or column
-    std::int64_t extent = 0;  // of the chunk
-    Range picks;              // positions in the selection
-    Range needed;             // in the chunk's own coordinates
+    std::int64_t chunk = 0;    // along this axis
+    std::int64_t origin = 0;   // the chunk's first row or column, as the selection counts
+    std::int64_t extent = 0;   // of the chunk
+    Range picks;               // positions in the selection
+    Range needed;              // in the chunk's own coordinates
+    bool reaches_end = false;  // of the chunk, going the selection's way
   };
 
   struct Piece {
@@ -40,7 +41,9 @@ class ReadPlan {
   std::int64_t index_of(const Piece& piece) const {
     return grid_.index_of(piece.layers.chunk, piece.rows.chunk, piece.columns.chunk);
   }
-  // The selection's bounds in the variable.
+  // How many pieces there are whose three runs all pass the test.
+  std::int64_t count_where_all(bool (*test)(const Run&)) const;
+  // The selection's bounds.
   const Box& window() const { return window_; }
 
   void copy(const Piece& piece, const Chunk& chunk) const;
@@ -52,7 +55,7 @@ class ReadPlan {
   };
 
   void split_layers();
-  void split(const AxisSelection& selection, const GridAxis& axis, std::pmr::vector<Run>& runs) const;
+  void split(const AxisSelection& selection, GridAxis axis, bool mirrored, std::pmr::vector<Run>& runs) const;
   template <std::size_t kSize>
   void copy_as(const Piece& piece, const Chunk& chunk) const;
 

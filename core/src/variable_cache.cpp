@@ -7,14 +7,18 @@
 
 #include "rcache/fork_gate.h"
 #include "rcache/product_cache.h"
-#include "stored_provider.h"
 
 namespace rcache {
 namespace {
 
 // An entry, with its nodes in the map, the lists and an accessor.
-constexpr std::int64_t kEntryOverhead = 448;
+constexpr std::int64_t kEntryOverhead = 512;
 constexpr std::int64_t kPopulateBytes = std::int64_t{512} << 10;
+
+// Too large to settle in the gap beside a decoder's aligned block, as CacheManager::records_ explains.
+struct RoomyChunk : Chunk {
+  std::array<std::byte, 64> padding;
+};
 
 // A provider may read another cached variable. That inner load must not wait for the memory of the outer one.
 thread_local int loads_on_this_thread = 0;
@@ -26,11 +30,11 @@ class VariableCache::Load {
  public:
   // Needs the manager's lock.
   Load(VariableCache& variable, CacheDataProvider& provider, const Want& want, const Box& keep,
-       std::int64_t working_bytes)
+       std::int64_t working_bytes, const ReadOptions& options)
       : variable_(variable),
         manager_(variable.manager_),
         provider_(provider),
-        store_(variable.store_for(provider, want, keep)),
+        store_(variable.store_for(provider, want, keep, options)),
         want_(want),
         keep_(keep),
         bytes_(keep.elements() * variable.grid_.element_size()),
@@ -54,7 +58,7 @@ class VariableCache::Load {
     bool stored = false;
     ++loads_on_this_thread;
     try {
-      chunk = std::make_shared<Chunk>(Chunk{keep_, Buffer(bytes_)});
+      chunk = std::make_shared<RoomyChunk>(RoomyChunk{{keep_, Buffer(bytes_)}});
       // The first touch of fresh memory can take half as long as decoding, and need not wait for it.
       if (want_.leaves_a_thread_idle && bytes_ >= kPopulateBytes) {
         manager_.pool().post_background([unused = std::weak_ptr(chunk)] {
@@ -86,11 +90,23 @@ class VariableCache::Load {
  private:
   // Tells whether the elements came from the store.
   bool fill(std::span<std::byte> target) {
-    std::optional<StoredProvider> through_store;
-    if (store_) through_store.emplace(provider_, *store_, store_->key_for(variable_.identity_of(want_)));
     const ChunkGrid& grid = variable_.grid_;
-    (through_store ? *through_store : provider_).read_part(grid, grid.region_of(want_.index), keep_, target);
-    return through_store && through_store->found();
+    const auto decode = [&](const Box& part, std::span<std::byte> to) {
+      provider_.read_part(grid, grid.region_of(want_.index), part, to);
+      provider_.confirm(grid, want_.index, want_.version);
+    };
+    if (!store_) {
+      decode(keep_, target);
+      return false;
+    }
+    // Entries are whole chunks, so a part is cut from one.
+    const bool cut = keep_ != want_.whole;
+    const Buffer spare = cut ? Buffer::scratch(want_.whole.elements() * grid.element_size()) : Buffer();
+    const std::span<std::byte> whole = cut ? spare.span() : target;
+    const bool found =
+        store_->obtain(store_->key_for(variable_.identity_of(want_)), whole, [&] { decode(want_.whole, whole); });
+    if (cut) copy_part(whole.data(), want_.whole, keep_, grid.element_size(), target.data());
+    return found;
   }
 
   void end() {
@@ -120,7 +136,7 @@ VariableCache::VariableCache(ProductCache& product, VariableDescriptor descripto
       name_hash_(std::hash<std::string>()(product.key() + grid_.descriptor().name)) {}
 
 ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, const Box& keep,
-                               std::string_view accessor) {
+                               const ReadOptions& options) {
   const ForkGate::Pass pass;
   const std::int64_t working_bytes = provider.working_bytes(grid_);
   const std::int64_t bytes = keep.elements() * grid_.element_size() + working_bytes;
@@ -128,16 +144,16 @@ ChunkRef VariableCache::obtain(CacheDataProvider& provider, const Want& want, co
   {
     CacheManager::Lock lock(manager_);
     while (true) {
-      if (ChunkRef chunk = hit(want, manager_.accessor(accessor))) return chunk;
+      if (ChunkRef chunk = hit(want, manager_.accessor(options.accessor))) return chunk;
       if (!is_loading(want.index) && (loads_on_this_thread > 0 || manager_.may_start_load(bytes))) break;
       lock.wait_for_a_load();
     }
-    load.emplace(*this, provider, want, keep, working_bytes);
+    load.emplace(*this, provider, want, keep, working_bytes, options);
   }
-  return load->run(accessor);
+  return load->run(options.accessor);
 }
 
-void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, std::string_view accessor) {
+void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, const ReadOptions& options) {
   const ForkGate::Pass pass;
   const Want want = want_whole(index, provider.chunk_version(grid_, index));
   const std::int64_t working_bytes = provider.working_bytes(grid_);
@@ -148,9 +164,9 @@ void VariableCache::load_ahead(CacheDataProvider& provider, std::int64_t index, 
         !manager_.may_start_load(grid_.chunk_bytes() + working_bytes)) {
       return;
     }
-    load.emplace(*this, provider, want, want.needed, working_bytes);
+    load.emplace(*this, provider, want, want.needed, working_bytes, options);
   }
-  load->run(accessor);
+  load->run(options.accessor);
 }
 
 std::int64_t VariableCache::room(const CacheDataProvider& provider) const {
@@ -209,21 +225,17 @@ VariableCache::Want VariableCache::want_whole(std::int64_t index, std::uint64_t 
 }
 
 std::shared_ptr<ChunkStore> VariableCache::store_for(const CacheDataProvider& provider, const Want& want,
-                                                     const Box& keep) const {
+                                                     const Box& keep, const ReadOptions& options) const {
   const bool worth_it = grid_.chunk_bytes() >= ChunkStore::kSmallestChunk || provider.remote();
   const bool fits = keep == want.whole || grid_.chunk_bytes() <= manager_.most_bytes_in_flight();
   const bool identified = product_.scope() == Scope::kMachine && (want.version & CacheDataProvider::kLocalVersion) == 0;
-  return worth_it && fits && identified ? manager_.store_ : nullptr;
+  return worth_it && fits && identified ? options.store : nullptr;
 }
 
 std::string VariableCache::identity_of(const Want& want) const {
   const VariableDescriptor& descriptor = grid_.descriptor();
-  Extents numbers = {std::ssize(product_.key()),
-                     std::ssize(descriptor.shape),
-                     static_cast<int>(descriptor.type),
-                     descriptor.row_shift,
-                     want.index,
-                     static_cast<std::int64_t>(want.version)};
+  Extents numbers = {std::ssize(product_.key()), std::ssize(descriptor.shape), static_cast<int>(descriptor.type),
+                     want.index, static_cast<std::int64_t>(want.version)};
   for (const Extents& more : {descriptor.shape, descriptor.chunk_shape})
     std::ranges::copy(more, back_inserter(numbers));
   std::string identity;
@@ -258,7 +270,7 @@ ChunkRef VariableCache::hit(const Want& want, Accessor& accessor) {
 void VariableCache::insert(const Want& want, ChunkRef chunk, std::string_view accessor, EvictionPolicy::Miss miss) {
   if (product_.removed()) return;
   if (const auto old = entries_.find(want.index); old != entries_.end()) manager_.drop(old->second);
-  CacheEntry& entry = entries_[want.index];
+  CacheEntry& entry = entries_.try_emplace(want.index, &manager_.records_).first->second;
   entry.variable = this;
   entry.index = want.index;
   entry.version = want.version;

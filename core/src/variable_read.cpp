@@ -23,8 +23,11 @@ constexpr std::int64_t kScanDivisor = 4;
 // A chunk that comes with others costs a fraction of one that is fetched alone.
 constexpr std::int64_t kExtrasPerFetchSaved = 4;
 constexpr std::int64_t kExtraBytes = std::int64_t{16} << 20;
-
-bool reaches_end(const ReadPlan::Run& run) { return run.needed.end() == run.extent; }
+// Small chunks are read ahead in company until they make up this much, which is worth waking the threads for.
+constexpr std::int64_t kCompanyBytes = std::int64_t{1} << 20;
+// A read goes through its chunks this many at a time, so that tiny ones need little memory.
+constexpr std::int64_t kSliceChunks = 8192;
+constexpr int kWaitingThreads = 8;
 
 std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t total, const ReadOptions& options) {
   return [=, &options](std::int64_t more) {
@@ -37,33 +40,42 @@ std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t 
 class VariableCache::Read {
  public:
   Read(VariableCache& variable, CacheDataProvider& provider, const Selection& selection, const Target& target,
-       const ReadOptions& options, const Sweep& sweep)
+       const ReadOptions& options, const ReaderState& reader)
       : variable_(variable),
         manager_(variable.manager_),
         grid_(variable.grid_),
         provider_(provider),
         options_(options),
-        sweep_(sweep),
+        reader_(reader),
+        sweep_(reader.sweep),
         plan_(grid_, selection, target, &memory_),
-        bytes_(selection.elements() * grid_.element_size()) {
-    const std::int64_t count = plan_.size();
-    items_.reserve(static_cast<std::size_t>(count));
-    for (std::int64_t number = 0; number < count; ++number) {
-      const ReadPlan::Piece piece = plan_[number];
-      const std::int64_t index = plan_.index_of(piece);
-      items_.push_back({piece, {index, provider.chunk_version(grid_, index), piece.whole(), piece.needed()}, nullptr});
-    }
-  }
+        bytes_(selection.elements() * grid_.element_size()),
+        threads_(std::min(options.threads, manager_.pool().threads())) {}
 
   // Returns the number of misses.
-  std::int64_t run(RecentChunks* recent) {
-    if (items_.empty()) return 0;
-    if (recent == nullptr || !find_among(*recent)) look_up(recent);
-    // Hits go first, and are let go one by one: loading may evict them.
-    copy_hits();
-    if (!misses_.empty()) provider_.remote() ? fetch_misses() : load_and_copy_misses();
+  std::int64_t run() {
+    std::int64_t missed = 0;
+    items_.reserve(static_cast<std::size_t>(std::min(plan_.size(), kSliceChunks)));
+    for (; done_ < plan_.size(); done_ += kSliceChunks) {
+      items_.clear();
+      misses_.clear();
+      extras_.clear();
+      for (std::int64_t number = done_; number < std::min(plan_.size(), done_ + kSliceChunks); ++number) {
+        const ReadPlan::Piece piece = plan_[number];
+        const std::int64_t index = plan_.index_of(piece);
+        items_.push_back(
+            {piece, {index, provider_.chunk_version(grid_, index), piece.whole(), piece.needed()}, nullptr});
+      }
+      if (reader_.recent == nullptr || !find_among(*reader_.recent)) look_up(reader_.recent);
+      // Hits go first, and are let go one by one: loading may evict them.
+      copy_hits();
+      if (misses_.empty()) continue;
+      missed += std::ssize(misses_);
+      provider_.prepare();
+      provider_.remote() ? fetch_misses() : load_misses_in_company();
+    }
     if (options_.progress) options_.progress(1);
-    return std::ssize(misses_);
+    return missed;
   }
 
  private:
@@ -87,14 +99,32 @@ class VariableCache::Read {
           return chunks.empty() || comes_from_elsewhere(variable_.want_whole(index, 0));
         });
         chunks.insert(chunks.end(), extras_.begin(), extras_.end());
-        provider_.expect(grid_, chunks);
+        provider_.expect(grid_, chunks, chunks.size() - extras_.size());
       }
-      load_and_copy_misses();
+      WorkerPool crew(threads_ > 1 && provider_.mostly_waits() ? std::max(threads_, kWaitingThreads) : threads_,
+                      WorkerPool::WhenIdle::kEnd);
+      load_and_copy_misses(crew, crew.threads());
     } catch (...) {
-      provider_.expect(grid_, {});
+      provider_.expect(grid_, {}, 0);
       throw;
     }
-    provider_.expect(grid_, {});
+    provider_.expect(grid_, {}, 0);
+  }
+
+  // Threads that the misses would leave idle load the chunks that come next.
+  void load_misses_in_company() {
+    const int threads = std::min(threads_, provider_.concurrency());
+    const std::int64_t count = std::max(std::ssize(misses_), kCompanyBytes / grid_.chunk_bytes());
+    const auto is_missed = [this](std::int64_t index) {
+      return std::ranges::any_of(misses_, [=](const Item* item) { return item->want.index == index; });
+    };
+    while (reader_.next_ahead && threads > 1 &&
+           std::ssize(misses_) + std::ssize(extras_) < divide_up(count, threads) * threads) {
+      const std::optional<std::int64_t> index = reader_.next_ahead();
+      if (!index) break;
+      if (!variable_.has(*index) && !is_missed(*index)) extras_.push_back(*index);
+    }
+    load_and_copy_misses(manager_.pool(), threads_);
   }
 
   // Where handle after handle finds chunks of a variable that fits the budget well, the others will be wanted too.
@@ -117,7 +147,7 @@ class VariableCache::Read {
 
   void load_unasked(std::int64_t index) {
     try {
-      variable_.load_ahead(provider_, index, options_.accessor);
+      variable_.load_ahead(provider_, index, options_);
     } catch (const std::exception&) {
       return;  // whoever asks for it will meet the error
     }
@@ -128,7 +158,7 @@ class VariableCache::Read {
     {
       const CacheManager::Lock lock(manager_);
       if (variable_.is_loading(want.index)) return true;
-      store = variable_.store_for(provider_, want, want.needed);
+      store = variable_.store_for(provider_, want, want.needed, options_);
     }
     return store && store->has(store->key_for(variable_.identity_of(want)));
   }
@@ -171,8 +201,8 @@ class VariableCache::Read {
 
   // Whether a sweep is done with the chunk after this piece. Other layers do not count if none was ever read.
   bool finishes(const ReadPlan::Piece& piece) const {
-    return reaches_end(piece.rows) && (sweep_.along != Sweep::Along::kTiles || reaches_end(piece.columns)) &&
-           (reaches_end(piece.layers) || variable_.pass_ == 1);
+    return piece.rows.reaches_end && (sweep_.along != Sweep::Along::kTiles || piece.columns.reaches_end) &&
+           (piece.layers.reaches_end || variable_.pass_ == 1);
   }
 
   void copy_hits() {
@@ -181,14 +211,13 @@ class VariableCache::Read {
       if (const ChunkRef chunk = std::move(item.chunk)) plan_.copy(item.piece, *chunk);
     };
     const std::int64_t count = std::ssize(items_);
-    const std::int64_t bytes = misses_.empty() ? bytes_ : bytes_ / count * (count - std::ssize(misses_));
+    const std::int64_t bytes = bytes_ / plan_.size() * (count - std::ssize(misses_));
     if (bytes < kParallelCopyBytes) {
       for (std::int64_t number = 0; number < count; ++number) copy(number);
       return;
     }
-    const int width =
-        static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, manager_.pool().threads()));
-    const auto report = progress_from(0, count, options_);
+    const int width = static_cast<int>(std::min<std::int64_t>(2 * bytes / kParallelCopyBytes, threads_));
+    const auto report = progress_from(done_, plan_.size(), options_);
     manager_.pool().for_each(
         count, [width] { return width; }, copy,
         [&](std::int64_t done) { report(done * (count - std::ssize(misses_)) / count); });
@@ -196,14 +225,13 @@ class VariableCache::Read {
 
   // Those that the reader may come back to for more: onwards if any has more that way, else backwards. At least 1.
   std::int64_t chunks_left_unfinished() const {
-    const auto onwards = std::ranges::count_if(items_, [](const Item& item) {
-      return !reaches_end(item.piece.layers) || !reaches_end(item.piece.rows) || !reaches_end(item.piece.columns);
-    });
-    const auto partly_read = [](const Item& item) { return item.want.needed != item.want.whole; };
-    return std::max<std::int64_t>(1, onwards > 0 ? onwards : std::ranges::count_if(items_, partly_read));
+    using Run = ReadPlan::Run;
+    const std::int64_t onwards = plan_.size() - plan_.count_where_all([](const Run& run) { return run.reaches_end; });
+    const auto is_whole = [](const Run& run) { return run.needed.count == run.extent; };
+    return std::max<std::int64_t>(1, onwards > 0 ? onwards : plan_.size() - plan_.count_where_all(is_whole));
   }
 
-  void load_and_copy_misses() {
+  void load_and_copy_misses(WorkerPool& pool, int threads) {
     const std::int64_t count = std::ssize(items_);
     const double chunks_that_fit =
         kFillOfRoom * static_cast<double>(variable_.room(provider_)) / static_cast<double>(grid_.chunk_bytes());
@@ -220,15 +248,15 @@ class VariableCache::Read {
       if (number >= std::ssize(misses_))
         return load_unasked(extras_[static_cast<std::size_t>(number) - misses_.size()]);
       Item& item = *misses_[static_cast<std::size_t>(number)];
-      item.want.leaves_a_thread_idle = std::ssize(misses_) < manager_.pool().threads();
+      item.want.leaves_a_thread_idle = std::ssize(misses_) + std::ssize(extras_) < threads_;
       if (stream) restarted |= keep_chunks_on_the_way(item.want.index, chunks_that_fit);
       const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
-      plan_.copy(item.piece, *variable_.obtain(provider_, item.want, keep, options_.accessor));
+      plan_.copy(item.piece, *variable_.obtain(provider_, item.want, keep, options_));
     };
-    WorkerPool& pool = provider_.mostly_waits() ? manager_.transfer_pool() : manager_.pool();
     pool.for_each(
-        std::ssize(misses_) + std::ssize(extras_), [&] { return stream ? 1 : provider_.concurrency(); }, load_and_copy,
-        progress_from(count - std::ssize(misses_), count + std::ssize(extras_), options_));
+        std::ssize(misses_) + std::ssize(extras_),
+        [&] { return stream ? 1 : std::min(threads, provider_.concurrency()); }, load_and_copy,
+        progress_from(done_ + count - std::ssize(misses_), plan_.size() + std::ssize(extras_), options_));
     if (restarted && static_cast<double>(grid_.chunk_count()) < chunks_that_fit / 2) finish_stream();
   }
 
@@ -239,7 +267,7 @@ class VariableCache::Read {
     const bool repeats = start == 0 && index > 0 && variable_.has(0);
     const auto worth_keeping = static_cast<std::int64_t>(chunks_that_fit / 2);
     for (std::int64_t chunk = std::max(start, index - worth_keeping); chunk < index; ++chunk) {
-      variable_.load_ahead(provider_, chunk, options_.accessor);
+      variable_.load_ahead(provider_, chunk, options_);
     }
     return repeats;
   }
@@ -249,7 +277,7 @@ class VariableCache::Read {
     try {
       const std::int64_t next = divide_up(provider_.next_row().value_or(0), grid_.rows().step);
       for (std::int64_t chunk = next; chunk < grid_.chunk_count(); ++chunk) {
-        variable_.load_ahead(provider_, chunk, options_.accessor);
+        variable_.load_ahead(provider_, chunk, options_);
       }
     } catch (const std::exception&) {
       return;  // nobody has asked for these rows
@@ -261,11 +289,14 @@ class VariableCache::Read {
   const ChunkGrid& grid_;
   CacheDataProvider& provider_;
   const ReadOptions& options_;
+  const ReaderState& reader_;
   const Sweep& sweep_;
   std::array<std::byte, 4096> stack_;  // so that a small read allocates nothing
   std::pmr::monotonic_buffer_resource memory_{stack_.data(), stack_.size()};
   const ReadPlan plan_;
   const std::int64_t bytes_;
+  const int threads_;
+  std::int64_t done_ = 0;  // pieces before this slice
   std::pmr::vector<Item> items_{&memory_};
   std::pmr::vector<Item*> misses_{&memory_};
   std::vector<std::int64_t> extras_;
@@ -273,8 +304,8 @@ class VariableCache::Read {
 };
 
 std::int64_t VariableCache::read(CacheDataProvider& provider, const Selection& selection, const Target& target,
-                                 const ReadOptions& options, const Sweep& sweep, RecentChunks* recent) {
-  return Read(*this, provider, selection, target, options, sweep).run(recent);
+                                 const ReadOptions& options, const ReaderState& reader) {
+  return Read(*this, provider, selection, target, options, reader).run();
 }
 
 void read_uncached(WorkerPool& pool, CacheDataProvider& provider, const ChunkGrid& grid, const Selection& selection,
@@ -288,7 +319,8 @@ void read_uncached(WorkerPool& pool, CacheDataProvider& provider, const ChunkGri
     plan.copy(piece, part);
   };
   pool.for_each(
-      plan.size(), [&] { return provider.concurrency(); }, load_and_copy, progress_from(0, plan.size(), options));
+      plan.size(), [&] { return std::min(options.threads, provider.concurrency()); }, load_and_copy,
+      progress_from(0, plan.size(), options));
   if (options.progress) options.progress(1);
 }
 

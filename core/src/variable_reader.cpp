@@ -16,6 +16,7 @@ namespace {
 constexpr std::int64_t kSweepDivisor = 8;
 constexpr std::int64_t kAdviceDivisor = 2;
 constexpr std::int64_t kChunksAheadPerThread = 2;
+constexpr std::int64_t kBytesAheadInCompany = std::int64_t{1} << 20;
 // Handing a smaller chunk to another thread takes longer than decoding it.
 constexpr std::int64_t kSmallestChunkAhead = 1024;
 
@@ -33,6 +34,22 @@ std::vector<std::int64_t> indexes_in(const Range& range) {
   return indexes;
 }
 
+// The rows of chunks as a selection counts them.
+struct ChunkRows {
+  ChunkRows(const ChunkGrid& chunk_grid, const Selection& selection)
+      : grid(chunk_grid),
+        upside_down(selection.upside_down),
+        selected((upside_down ? grid.rows().mirrored() : grid.rows()).chunks_of(selection.rows.bounds())) {}
+
+  std::int64_t index_of(std::int64_t slab, std::int64_t row, std::int64_t column) const {
+    return grid.index_of(slab, upside_down ? grid.rows().chunks() - 1 - row : row, column);
+  }
+
+  const ChunkGrid& grid;
+  bool upside_down;
+  Range selected;
+};
+
 }  // namespace
 
 // The chunks to load ahead. Each task loads one and queues itself again, behind any real request.
@@ -42,15 +59,22 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
       : variable_(variable), provider_(provider), pool_(pool) {}
 
   // A guess replaces the last guess, and advice the last advice.
-  void replace(const std::vector<std::int64_t>& chunks, std::string_view accessor, bool advised) {
+  void replace(const std::vector<std::int64_t>& chunks, const ReadOptions& options, int threads, bool advised) {
     std::unique_lock lock(mutex_);
     (advised ? advised_ : guessed_).assign(chunks.begin(), chunks.end());
-    accessor_ = accessor;
-    const auto wanted = std::min<std::int64_t>({std::ssize(chunks), pool_.threads(), provider_.concurrency()});
+    accessor_ = options.accessor;
+    store_ = options.store;
+    if (std::exchange(generation_, pool_.generation()) != generation_) tasks_ = 0;
+    const auto wanted = std::min<std::int64_t>(std::ssize(chunks), provider_.works_unattended() ? threads : 0);
     const auto more = std::max<std::int64_t>(wanted - tasks_, 0);
     tasks_ += more;
     lock.unlock();
     for (std::int64_t task = 0; task < more; ++task) post();
+  }
+
+  std::optional<std::int64_t> next() {
+    const std::lock_guard lock(mutex_);
+    return take();
   }
 
   void close() {
@@ -61,6 +85,14 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
   }
 
  private:
+  std::optional<std::int64_t> take() {
+    std::deque<std::int64_t>& chunks = guessed_.empty() ? advised_ : guessed_;
+    if (chunks.empty()) return std::nullopt;
+    const std::int64_t index = chunks.front();
+    chunks.pop_front();
+    return index;
+  }
+
   void post() {
     pool_.post_background([self = shared_from_this()] { self->load_one(); });
   }
@@ -68,18 +100,17 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
   void load_one() {
     const ForkGate::Pass pass;
     std::unique_lock lock(mutex_);
-    std::deque<std::int64_t>& chunks = guessed_.empty() ? advised_ : guessed_;
-    if (chunks.empty()) {
+    const std::optional<std::int64_t> index = take();
+    if (!index) {
       --tasks_;
       return;
     }
-    const std::int64_t index = chunks.front();
     const std::string accessor = accessor_;
-    chunks.pop_front();
+    const ReadOptions options{.accessor = accessor, .store = store_};
     ++loading_;
     lock.unlock();
     try {
-      variable_.load_ahead(provider_, index, accessor);
+      variable_.load_ahead(provider_, *index, options);
       post();
       lock.lock();
     } catch (...) {  // nobody has asked for this chunk; whoever does will meet the error
@@ -99,7 +130,9 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
   std::deque<std::int64_t> guessed_;
   std::deque<std::int64_t> advised_;
   std::string accessor_;
-  std::int64_t tasks_ = 0;
+  std::shared_ptr<ChunkStore> store_;
+  std::int64_t tasks_ = 0;  // in the pool's generation below
+  std::uint64_t generation_ = 0;
   int loading_ = 0;
 };
 
@@ -117,26 +150,36 @@ std::int64_t VariableReader::read(const Selection& selection, const Target& targ
   const auto [lowest, highest] = std::ranges::minmax(selection.layers);
   const Box window{Range::between(lowest, highest + 1), selection.rows.bounds(), selection.columns.bounds()};
   const Sweep& sweep = detector_.observe(window);
-  const std::int64_t missing = variable_.read(provider_, selection, target, options, sweep, &recent_);
-  if (sweep.along == Sweep::Along::kNothing) {
-    if (frontier_ >= 0) enqueue({}, options.accessor);
-    frontier_ = -1;
-  } else if (selection.elements() == window.elements() && !sweep.repeats) {
-    look_ahead(window, sweep, options.accessor);
-  }
+  const auto follow_sweep = [&] {
+    if (sweep.along == Sweep::Along::kNothing) {
+      if (frontier_ >= 0) enqueue({}, options);
+      frontier_ = -1;
+    } else if (selection.elements() == window.elements() && !sweep.repeats) {
+      look_ahead(selection, window, sweep, options);
+    }
+  };
+  ReaderState state{sweep, &recent_};
+  const bool unattended = provider_.works_unattended();
+  if (!unattended) follow_sweep();
+  if (!unattended && queue_) state.next_ahead = [this] { return queue_->next(); };
+  const std::int64_t missing = variable_.read(provider_, selection, target, options, state);
+  if (unattended) follow_sweep();
   return missing;
 }
 
-int VariableReader::threads_ahead() const {
-  return provider_.remote() ? 0 : std::min(product_->manager().pool().threads(), provider_.concurrency());
+int VariableReader::threads_ahead(const ReadOptions& options) const {
+  const int threads = std::min(options.threads, product_->manager().pool().threads());
+  return provider_.remote() ? 0 : std::min(threads, provider_.concurrency());
 }
 
-void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::string_view accessor) {
+void VariableReader::look_ahead(const Selection& selection, const Box& window, const Sweep& sweep,
+                                const ReadOptions& options) {
   const ChunkGrid& grid = variable_.grid();
-  const int threads = threads_ahead();
+  const int threads = threads_ahead(options);
   const bool by_layers = sweep.along == Sweep::Along::kLayers;
   if (threads < 2 || grid.chunk_bytes() < kSmallestChunkAhead || !(by_layers || sweep.moved)) return;
-  const Range rows = grid.rows().chunks_of(window.rows);
+  const ChunkRows chunk_rows(grid, selection);
+  const Range& rows = chunk_rows.selected;
   const Range columns = grid.columns().chunks_of(window.columns);
   const ChunkGrid::LayerPlace place = grid.place_of(window.layers.last());
   // A reader may well stop inside a deep slab, so the next one waits until it is near.
@@ -145,10 +188,11 @@ void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::stri
   if (std::exchange(frontier_, frontier) == frontier) return;
 
   const std::int64_t most = variable_.room(provider_) / kSweepDivisor / grid.chunk_bytes();
-  const std::int64_t enough = kChunksAheadPerThread * threads;
+  const std::int64_t enough = std::max(kChunksAheadPerThread * threads,
+                                       provider_.works_unattended() ? 0 : kBytesAheadInCompany / grid.chunk_bytes());
   std::vector<std::int64_t> chunks;
   const auto add = [&](std::int64_t slab, std::int64_t row, std::int64_t column) {
-    if (std::ssize(chunks) < most) chunks.push_back(grid.index_of(slab, row, column));
+    if (std::ssize(chunks) < most) chunks.push_back(chunk_rows.index_of(slab, row, column));
   };
   if (by_layers) {
     const std::int64_t slabs = grid.chunk_count() / grid.rows().chunks() / grid.columns().chunks();
@@ -171,30 +215,31 @@ void VariableReader::look_ahead(const Box& window, const Sweep& sweep, std::stri
       for (const std::int64_t slab : slabs) add(slab, step / swept.count, swept.start + step % swept.count);
     }
   }
-  enqueue(std::move(chunks), accessor);
+  enqueue(std::move(chunks), options);
 }
 
-void VariableReader::advise(std::span<const std::int64_t> layers, const Range& rows, const Range& columns,
-                            std::string_view accessor) {
-  if (threads_ahead() < 2 || layers.empty()) return;
+void VariableReader::advise(const Selection& selection, const ReadOptions& options) {
+  if (threads_ahead(options) < 2 || selection.layers.empty()) return;
   const ChunkGrid& grid = variable_.grid();
-  const std::vector<std::int64_t> slabs = slabs_of(grid, layers);
-  const Box wanted{{0, std::ssize(slabs)}, grid.rows().chunks_of(rows), grid.columns().chunks_of(columns)};
+  const std::vector<std::int64_t> slabs = slabs_of(grid, selection.layers);
+  const ChunkRows chunk_rows(grid, selection);
+  const Box wanted{{0, std::ssize(slabs)}, chunk_rows.selected, grid.columns().chunks_of(selection.columns.bounds())};
   if (wanted.elements() > variable_.room(provider_) / kAdviceDivisor / grid.chunk_bytes()) return;
   std::vector<std::int64_t> chunks;
   for (const std::int64_t slab : slabs) {
     for (const std::int64_t row : indexes_in(wanted.rows)) {
-      for (const std::int64_t column : indexes_in(wanted.columns)) chunks.push_back(grid.index_of(slab, row, column));
+      for (const std::int64_t column : indexes_in(wanted.columns))
+        chunks.push_back(chunk_rows.index_of(slab, row, column));
     }
   }
-  enqueue(std::move(chunks), accessor, /*advised=*/true);
+  enqueue(std::move(chunks), options, /*advised=*/true);
 }
 
-void VariableReader::enqueue(std::vector<std::int64_t> chunks, std::string_view accessor, bool advised) {
+void VariableReader::enqueue(std::vector<std::int64_t> chunks, const ReadOptions& options, bool advised) {
   std::erase_if(chunks, [this](std::int64_t index) { return variable_.has(index); });
   if (!queue_ && chunks.empty()) return;
   if (!queue_) queue_ = std::make_shared<Queue>(variable_, provider_, product_->manager().pool());
-  queue_->replace(chunks, accessor, advised);
+  queue_->replace(chunks, options, threads_ahead(options), advised);
 }
 
 }  // namespace rcache

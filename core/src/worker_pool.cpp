@@ -1,10 +1,15 @@
 #include "rcache/worker_pool.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <memory>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace rcache {
 namespace {
@@ -52,8 +57,20 @@ class Batch {
   std::vector<std::int64_t> failed_;
 };
 
-// Signals are the program's: a thread that it does not know of must not take them.
-std::thread start_without_signals(const std::function<void()>& body) {
+// The C library sets 64 MiB aside for each thread's heap, and never gives it back.
+bool address_space_is_ample() {
+  constexpr rlim_t kAmple = rlim_t{1} << 30;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  return pages * static_cast<rlim_t>(getpagesize()) + kAmple < limit.rlim_cur;
+}
+
+}  // namespace
+
+std::thread start_thread(const std::function<void()>& body) {
+  if (!address_space_is_ample()) throw std::system_error(ENOMEM, std::generic_category());
   struct Mask {
     sigset_t saved{};
     Mask() {
@@ -64,10 +81,11 @@ std::thread start_without_signals(const std::function<void()>& body) {
     }
     ~Mask() { pthread_sigmask(SIG_SETMASK, &saved, nullptr); }
   } const mask;
-  return std::thread(body);
+  return std::thread([body] {
+    is_worker = true;
+    body();
+  });
 }
-
-}  // namespace
 
 void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
                           const std::function<void(std::int64_t)>& work,
@@ -90,65 +108,79 @@ void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
   for (const std::int64_t item : batch->close()) work(item);
 }
 
+// The first idle worker takes the task, so that few threads' heaps grow by what decoders allocate.
 void WorkerPool::post(std::deque<Task>& queue, Task task) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (stopping_) return;
-    const auto wanted = std::min<std::int64_t>(threads(), busy_ + std::ssize(requests_) + std::ssize(background_) + 1);
-    try {
-      if (std::ssize(workers_) < wanted) workers_.push_back(start_without_signals([this] { serve(); }));
-    } catch (const std::system_error&) {
-      if (workers_.empty()) return;  // out of threads: the caller does the work itself
-    }
-    queue.push_back(std::move(task));
+  using enum Worker::State;
+  const std::lock_guard lock(mutex_);
+  if (stopping_) return;
+  queue.push_back(std::move(task));
+  if (const auto idle = std::ranges::find(workers_, kIdle, &Worker::state); idle != workers_.end()) {
+    idle->state = kBusy;
+    idle->woken.notify_one();
+    return;
   }
-  changed_.notify_one();
+  workers_.remove_if([](Worker& worker) {
+    if (worker.state == kEnded) worker.thread.join();
+    return worker.state == kEnded;
+  });
+  if (std::ssize(workers_) >= threads()) return;
+  Worker& worker = workers_.emplace_back();
+  try {
+    worker.thread = start_thread([this, &worker] { serve(worker); });
+  } catch (const std::exception&) {
+    workers_.pop_back();
+    if (workers_.empty()) drop_tasks();  // the caller does the work itself
+  }
 }
 
 bool WorkerPool::on_worker() { return is_worker; }
 
-void WorkerPool::serve() {
-  is_worker = true;
+void WorkerPool::serve(Worker& self) {
+  using enum Worker::State;
   std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [this] { return stopping_ || !requests_.empty() || !background_.empty(); });
-    if (stopping_) return;
+  while (!stopping_) {
     std::deque<Task>& queue = requests_.empty() ? background_ : requests_;
+    if (queue.empty()) {
+      if (when_idle_ == WhenIdle::kEnd) break;
+      self.state = kIdle;
+      self.woken.wait(lock, [&] { return stopping_ || self.state == kBusy; });
+      continue;
+    }
     Task task = std::move(queue.front());
     queue.pop_front();
-    ++busy_;
     lock.unlock();
     task();
     task = nullptr;
     lock.lock();
-    --busy_;
   }
+  self.state = kEnded;
+}
+
+void WorkerPool::drop_tasks() {
+  requests_.clear();
+  background_.clear();
+  ++generation_;
 }
 
 void WorkerPool::stop() {
   std::unique_lock lock(mutex_);
-  if (stopping_) return;
-  stopping_ = true;
-  std::vector<std::thread> workers = std::exchange(workers_, {});
+  if (std::exchange(stopping_, true)) return;
+  std::list<Worker> workers = std::exchange(workers_, {});
   lock.unlock();
-  changed_.notify_all();
-  for (std::thread& worker : workers) worker.join();
+  for (Worker& worker : workers) worker.woken.notify_one();
+  for (Worker& worker : workers) worker.thread.join();
   lock.lock();
-  requests_.clear();
-  background_.clear();
+  drop_tasks();
   stopping_ = false;
 }
 
 void WorkerPool::after_fork(bool in_child) {
   if (in_child) {
     // These stand for threads that the child does not have, so they can be neither joined nor destroyed.
-    for (std::thread& worker : workers_) std::construct_at(&worker);
-    std::construct_at(&changed_);
+    for (Worker& worker : workers_) std::construct_at(&worker);
     workers_.clear();
-    busy_ = 0;
     stopping_ = false;
-    requests_.clear();
-    background_.clear();
+    drop_tasks();
   }
   mutex_.unlock();
 }

@@ -18,15 +18,15 @@ constexpr std::int64_t kChecksumBytes = 4;
 constexpr std::int64_t kLargestDeflateRatio = 1100;
 constexpr std::int64_t kLargestZstdRatio = 50000;
 
-bool inflate(std::span<const std::byte> from, std::span<std::byte> to) {
+}  // namespace
+
+bool inflate_exactly(std::span<const std::byte> from, std::span<std::byte> to) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   if (!inflater) throw std::bad_alloc();
   return libdeflate_zlib_decompress(inflater.get(), from.data(), from.size(), to.data(), to.size(), nullptr) ==
          LIBDEFLATE_SUCCESS;
 }
-
-}  // namespace
 
 const char* name_of(Codec codec) {
   switch (codec) {
@@ -66,7 +66,8 @@ void DecodedChunk::decompress(Codec codec, std::int64_t expected) {
   Buffer plain = Buffer::scratch(expected);
   const auto from = bytes_.span().first(static_cast<std::size_t>(size_));
   const auto to = plain.span();
-  if (deflated ? !inflate(from, to) : ZSTD_decompress(to.data(), to.size(), from.data(), from.size()) != to.size()) {
+  if (deflated ? !inflate_exactly(from, to)
+               : ZSTD_decompress(to.data(), to.size(), from.data(), from.size()) != to.size()) {
     throw DamagedChunk(std::string("its ") + name_of(codec) + " stream is corrupt");
   }
   bytes_ = std::move(plain);

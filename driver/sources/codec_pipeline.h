@@ -2,10 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <stdexcept>
+#include <span>
 #include <vector>
 
 #include "rcache/buffer.h"
+#include "use_source_driver.h"
 
 namespace rcache {
 
@@ -13,10 +14,14 @@ enum class Codec : std::uint8_t { kDeflate, kZstd, kShuffle, kFletcher32 };
 
 const char* name_of(Codec codec);
 
-class DamagedChunk : public std::runtime_error {
+// Libraries forgive some such chunks, so only the source driver can tell what becomes of it.
+class DamagedChunk : public UseSourceDriver {
  public:
-  using std::runtime_error::runtime_error;
+  explicit DamagedChunk(const std::string& flaw) : UseSourceDriver("a chunk is odd: " + flaw, Then::kStayThere) {}
 };
+
+// False unless the zlib stream is sound, and fills `to` exactly.
+bool inflate_exactly(std::span<const std::byte> from, std::span<std::byte> to);
 
 // A chunk's bytes on their way from the file to elements. A final unshuffle or byte swap is left until elements are
 // taken, so that it costs no pass over memory of its own, and nothing for the elements that are left out.

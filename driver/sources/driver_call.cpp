@@ -7,35 +7,47 @@
 #include <optional>
 
 #include "sources/borrowed_options.h"
-#include "sources/quiet_errors.h"
 
 namespace rcache {
 namespace {
-
-constexpr const char* kTrouble = "the source driver had trouble with a chunk";
 
 // Drivers may take a file that they cannot open for one that is absent, and give fill values.
 bool system_has_failed() {
   return std::ranges::count(std::array{EIO, EMFILE, ENFILE, ENOMEM, EACCES, ESTALE}, errno) > 0;
 }
 
-int handles_that_fit(std::int64_t bytes_each) {
-  constexpr std::int64_t kBudgetDivisor = 16;
-  constexpr std::int64_t kAlwaysAllowed = std::int64_t{2} << 20;
-  const std::int64_t allowed = CacheManager::instance().statistics().memory_limit / kBudgetDivisor + kAlwaysAllowed;
-  return static_cast<int>(std::clamp<std::int64_t>(allowed / (bytes_each + 1), 1, std::numeric_limits<int>::max()));
+int handles_that_fit(std::int64_t retained_bytes, std::int64_t heap_bytes) {
+  const std::int64_t limit = CacheManager::instance().statistics().memory_limit;
+  const std::int64_t handles = (limit / 16 + (std::int64_t{2} << 20)) / (retained_bytes + 1);
+  const std::int64_t threads = (limit / 4 + (std::int64_t{8} << 20)) / (heap_bytes + 1);
+  return static_cast<int>(std::clamp<std::int64_t>(std::min(handles, threads), 1, std::numeric_limits<int>::max()));
+}
+
+CPLStringList joined(const CPLStringList& some, const CPLStringList& more) {
+  return CPLStringList(CSLMerge(CSLDuplicate(some.List()), more.List()));
 }
 
 }  // namespace
 
-DriverCaller::DriverCaller(std::int64_t retained_bytes)
-    : retained_bytes_(retained_bytes),
-      most_handles_(handles_that_fit(retained_bytes)),
-      owner_(std::this_thread::get_id()),
-      thread_options_(CPLGetThreadLocalConfigOptions()),
-      decoding_options_(decoding_options()) {
+DriverCaller::DriverCaller(const Route& route, const SourceLayers& layers, std::int64_t retained_bytes,
+                           std::int64_t heap_bytes)
+    : layers_(layers),
+      key_(route.key),
+      imposed_options_(joined(layers.late_option, route.options_for_loads)),
+      server_(Server::at(layers.file->version().url)),
+      retained_bytes_(retained_bytes),
+      most_handles_(handles_that_fit(retained_bytes, heap_bytes)) {}
+
+void DriverCaller::prepare() {
+  owner_ = std::this_thread::get_id();
+  worker_options_ =
+      server_ != nullptr ? Server::options_for_helpers() : CPLStringList(CPLGetThreadLocalConfigOptions());
   // The plugin's threads fill the cores already, and GDAL's own pool would hang a forked child.
-  thread_options_.SetNameValue("GDAL_NUM_THREADS", "1");
+  worker_options_.SetNameValue("GDAL_NUM_THREADS", "1");
+}
+
+int DriverCaller::most_handles() const {
+  return workers_are_welcome_ && (server_ == nullptr || server_->bears_company()) ? most_handles_ : 1;
 }
 
 void DriverCaller::charge_for_handles() {
@@ -43,36 +55,32 @@ void DriverCaller::charge_for_handles() {
   while (reservations_.size() < calls_) reservations_.emplace_back(CacheManager::instance(), retained_bytes_);
 }
 
-void DriverCaller::call_driver(const std::function<void(const Verdict&)>& read) {
+void DriverCaller::as_owner(const std::function<void()>& load) {
   const bool on_worker = !on_owner_thread();
-  if (!on_worker && owner_had_trouble_) throw UseSourceDriver(kTrouble, UseSourceDriver::For::kGood);
-  std::optional<BorrowedOptions> options;
-  if (on_worker) options.emplace(thread_options_);
-  if ((on_worker || !options_checked_.exchange(true)) && decoding_options() != decoding_options_) {
-    throw UseSourceDriver("a setting that could alter pixels has changed since the first read",
-                          UseSourceDriver::For::kGood);
+  std::optional<BorrowedOptions> borrowed;
+  std::optional<Server::Visit> visit;
+  if (on_worker) {
+    if (most_handles() < 2) throw UseSourceDriver("workers may not call the driver");
+    borrowed.emplace(worker_options_);
+    if (server_ != nullptr) visit.emplace(*server_);
   }
-  std::vector<QuietErrors::Message> warnings;
+  const ImposedOptions imposed(imposed_options_);
   ++calls_;
   try {
     charge_for_handles();
-    const QuietErrors quiet;
-    errno = 0;
-    read([&](bool succeeded) {
-      if (succeeded && quiet.messages().empty() && !system_has_failed()) return;
-      // A driver may give a warning only once for a handle, so the request would not meet it again.
-      const auto is_warning = [](const QuietErrors::Message& message) { return message.level == CE_Warning; };
-      if (!on_worker && succeeded) std::ranges::copy_if(quiet.messages(), std::back_inserter(warnings), is_warning);
-      if (!on_worker) owner_had_trouble_ = true;
-      throw UseSourceDriver(kTrouble, UseSourceDriver::For::kGood);
-    });
+    load();
     --calls_;
   } catch (...) {
     --calls_;
     if (on_worker) workers_are_welcome_ = false;
-    for (const auto& [level, number, text] : warnings) CPLError(level, number, "%s", text.c_str());
     throw;
   }
+}
+
+void DriverCaller::require_clean(const std::function<bool()>& read) {
+  const QuietErrors quiet;
+  errno = 0;
+  if (!read() || !quiet.messages().empty() || system_has_failed()) throw DriverTrouble(quiet.messages());
 }
 
 }  // namespace rcache

@@ -6,49 +6,66 @@
 #include <functional>
 #include <list>
 #include <mutex>
-#include <string>
 #include <thread>
 
 #include "sources/route.h"
+#include "sources/server.h"
 
 namespace rcache {
 
-// A provider that calls into a GDAL driver, possibly on a worker, on behalf of the thread that uses the handle.
-class DriverCaller : public SourceProvider {
- public:
-  // Each handle that has decoded a chunk goes on holding about `retained_bytes`.
-  explicit DriverCaller(std::int64_t retained_bytes);
+// The source driver failed or warned over a chunk. A warning counts, since decoders paper over bytes that they failed
+// to read.
+struct DriverTrouble : UseSourceDriver {
+  explicit DriverTrouble(std::vector<QuietErrors::Message> said = {})
+      : UseSourceDriver("the source driver had trouble with a chunk", Then::kStayThere), messages(std::move(said)) {}
+  std::vector<QuietErrors::Message> messages;
+};
 
-  void begin_request() override {
-    owner_.store(std::this_thread::get_id(), std::memory_order_relaxed);
-    options_checked_.store(false, std::memory_order_relaxed);
+// A provider that calls into a GDAL driver, possibly on a worker, on behalf of the thread that uses the handle. Drivers
+// read the environment, which the program may be changing unless it is waiting for them.
+class DriverCaller : public PartProvider {
+ public:
+  // Each handle that has decoded a chunk goes on holding about `retained_bytes`, and the heap of each thread that has
+  // done so keeps about `heap_bytes`.
+  DriverCaller(const Route& route, const SourceLayers& layers, std::int64_t retained_bytes, std::int64_t heap_bytes);
+
+  void prepare() override;
+  bool works_unattended() const override { return false; }
+  bool remote() const override { return layers_.remote(); }
+  void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t /*version*/) override {
+    key_.require_unchanged();
   }
 
  protected:
+  const SourceLayers& layers() const { return layers_; }
+  const SourceKey& key() const { return key_; }
+  // None unless the source lies on a network.
+  Server* server() const { return server_; }
   bool on_owner_thread() const { return owner_ == std::this_thread::get_id(); }
   // As many as keep that memory small beside the budget.
-  int most_handles() const { return workers_are_welcome_ ? most_handles_ : 1; }
+  int most_handles() const;
 
-  // Is told whether the driver succeeded, and throws UseSourceDriver if anything is amiss, so that the error comes
-  // from the request itself. A warning is amiss too: decoders paper over bytes that they failed to read.
-  using Verdict = std::function<void(bool)>;
-  // Runs `read` under the owner's settings. It must ask for the verdict before it lets go of its handle.
-  void call_driver(const std::function<void(const Verdict&)>& read);
+  // Runs `load` under the owner's settings.
+  void as_owner(const std::function<void()>& load);
+  // Throws DriverTrouble unless `read` succeeds without a message.
+  static void require_clean(const std::function<bool()>& read);
 
  private:
   void charge_for_handles();
 
+  const SourceLayers& layers_;
+  const SourceKey key_;
+  const CPLStringList imposed_options_;
+  Server* const server_;
   const std::int64_t retained_bytes_;
   const int most_handles_;
   std::atomic<std::size_t> calls_ = 0;  // under way
   std::mutex mutex_;
   std::list<CacheManager::Reservation> reservations_;  // one for each of the most calls there were at once
-  std::atomic<std::thread::id> owner_;
-  std::atomic<bool> options_checked_ = false;  // by the owner, in this request
   std::atomic<bool> workers_are_welcome_ = true;
-  bool owner_had_trouble_ = false;  // perhaps with a chunk that nobody had asked for
-  CPLStringList thread_options_;
-  std::string decoding_options_;
+  // Of the request that is under way.
+  std::thread::id owner_;
+  CPLStringList worker_options_;
 };
 
 }  // namespace rcache

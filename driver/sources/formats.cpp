@@ -10,65 +10,35 @@ namespace {
 
 using Access = GdalProvider::Access;
 
-constexpr const char* kOwnCodec = "only its driver decodes this format";
-
-VariableDescriptor whole_layers(const SourceLayers& layers, std::int64_t depth) {
-  VariableDescriptor descriptor = layers.in_blocks(depth);
-  descriptor.chunk_shape = {depth, descriptor.shape[1], descriptor.shape[2]};
-  return descriptor;
-}
-
-Route shifting(Route route) {
-  route.shifts_fractional_windows = true;
+Route by_blocks(Route route) {
+  route.reads_by_blocks = true;
   return route;
 }
 
-// A message holds one whole band. An index file beside the source says which, and the driver does not list it.
+// A message holds one whole band. The handle's source keeps only the last one, so even a file that has changed is
+// better not left to it.
 Route route_grib(const SourceLayers& layers, const Settings& /*settings*/) {
-  Route route = Route::cached(layers);
-  if (const auto index = FileStamp::of(layers.file->name().path + ".idx")) {
-    route.variable += index->text();
-    route.shared &= layers.file->predates_open(*index);
-    if (!route.shared) route.product = layers.file->private_product();
+  const auto with = [&](Route route) {
+    return by_blocks(through_driver(std::move(route), layers, layers.whole(1), Access::kParallel, kOwnCodec));
+  };
+  try {
+    return with(Route::cached(layers));
+  } catch (const UseSourceDriver&) {
+    return with(Route::for_one_handle(layers));
   }
-  return shifting(through_driver(std::move(route), layers, whole_layers(layers, 1), Access::kParallel, kOwnCodec));
 }
 
 Route route_jpeg2000(const SourceLayers& layers, const Settings& /*settings*/) {
-  return through_driver(Route::cached(layers), layers, layers.in_blocks(std::ssize(layers.bands)), Access::kParallel,
-                        kOwnCodec);
+  return through_driver(Route::cached(layers), layers, layers.in_blocks(std::ssize(layers.bands)),
+                        Access::kBlockByBlock, kOwnCodec);
 }
 
 Route route_jpeg(const SourceLayers& layers, const Settings& /*settings*/) {
   return through_driver(Route::cached(layers), layers, stream_of(layers), Access::kStream, kOwnCodec);
 }
 
-struct PngNotes final : ProductNotes {
-  std::int64_t bytes() const override { return 64; }
-  std::atomic<bool> read_whole = false;
-};
-
-// The driver inflates a whole 8-bit image in one go twice as fast as row by row. So it is one chunk from the first
-// handle on that starts in the lower half, or that would have to go through cached rows again.
-Route route_png(const SourceLayers& layers, const Settings& settings) {
-  Route route = route_jpeg(layers, settings);
-  const VariableDescriptor whole = whole_layers(layers, std::ssize(layers.bands));
-  VariableCache& rows = route.product->variable(*route.provider, route.variable);
-  if (whole.type != ElementType::kUInt8 || ChunkGrid(whole).chunk_bytes() > rows.room(*route.provider) / 4)
-    return route;
-  const auto notes = std::static_pointer_cast<PngNotes>(
-      route.product->notes(route.variable, [] { return std::make_shared<PngNotes>(); }));
-  if (!rows.has(rows.grid().rows().chunk_of(layers.first_read_reaches)) &&
-      (rows.has(0) || 2 * layers.first_read_reaches >= whole.shape[1])) {
-    notes->read_whole = true;
-  }
-  if (!notes->read_whole) return route;
-  route.variable += " whole";
-  return through_driver(std::move(route), layers, whole, Access::kStream, kOwnCodec);
-}
-
 Route route_webp(const SourceLayers& layers, const Settings& /*settings*/) {
-  return through_driver(Route::cached(layers), layers, whole_layers(layers, std::ssize(layers.bands)), Access::kSerial,
+  return through_driver(Route::cached(layers), layers, layers.whole(std::ssize(layers.bands)), Access::kSerial,
                         kOwnCodec);
 }
 
@@ -76,7 +46,9 @@ Route route_webp(const SourceLayers& layers, const Settings& /*settings*/) {
 Route route_hdf4(const SourceLayers& layers, const Settings& /*settings*/) {
   VariableDescriptor descriptor = layers.in_blocks(1);
   group_strips(descriptor, kStripGroupBytes);
-  return shifting(through_driver(Route::cached(layers), layers, descriptor, Access::kSerial, kOwnCodec));
+  return by_blocks(
+      through_driver(layers.driver_shows_the_file() ? Route::cached(layers) : Route::for_one_handle(layers), layers,
+                     descriptor, Access::kSerial, kOwnCodec));
 }
 
 // The pixels of a large image lie in a spill file.
@@ -90,20 +62,38 @@ Route route_hfa(const SourceLayers& layers, const Settings& /*settings*/) {
   constexpr std::int64_t kBlocksAcross = 4;
   VariableDescriptor descriptor = layers.in_blocks(1);
   descriptor.chunk_shape.back() *= kBlocksAcross;
-  return shifting(through_driver(Route::cached(layers, true), layers, descriptor, Access::kParallel, kOwnCodec));
+  Route route = Route::cached(layers, true);
+  route.chunks_are_as_wide_as_blocks = false;
+  return by_blocks(through_driver(std::move(route), layers, descriptor, Access::kParallel, kOwnCodec));
 }
 
 // In the order in which GDAL asks them.
 constexpr std::array kFormats = {
-    Format{"GTiff", "COG", route_tiff, Format::Overviews::kIfBothSidesShrink},
+    Format{.driver = "GTiff",
+           .other_name = "COG",
+           .route = route_tiff,
+           .options_read_at_open =
+               "CONVERT_YCBCR_TO_RGB GDAL_ENABLE_TIFF_SPLIT GDAL_TIFF_INTERNAL_MASK_TO_8BIT GTIFF_DIRECT_IO "
+               "GTIFF_IGNORE_READ_ERRORS GTIFF_VIRTUAL_MEM_IO",
+           .overviews = Format::Overviews::kIfBothSidesShrink},
     Format{"HFA", "", route_hfa},
-    Format{"PNG", "", route_png},
-    Format{"JPEG", "", route_jpeg},
-    Format{"netCDF", "", route_netcdf},
-    Format{"HDF4", "HDF4Image", route_hdf4},
-    Format{"HDF4Image", "HDF4", route_hdf4},
-    Format{"JP2OpenJPEG", "", route_jpeg2000, Format::Overviews::kIfEitherSideShrinks},
-    Format{"GRIB", "", route_grib},
+    Format{"PNG", "", route_png, "GDAL_PNG_SINGLE_BLOCK GDAL_PNG_WHOLE_IMAGE_OPTIM"},
+    Format{"JPEG", "", route_jpeg, "GDAL_JPEG_TO_RGB", "JPEG_MASK_BIT_ORDER=AUTO"},
+    Format{.driver = "netCDF",
+           .other_name = "",
+           .route = route_netcdf,
+           .options_read_at_open =
+               "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
+               "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
+           .library_shares_files = true},
+    Format{.driver = "HDF4", .other_name = "HDF4Image", .route = route_hdf4, .library_shares_files = true},
+    Format{.driver = "HDF4Image", .other_name = "HDF4", .route = route_hdf4, .library_shares_files = true},
+    Format{.driver = "JP2OpenJPEG",
+           .other_name = "",
+           .route = route_jpeg2000,
+           .options_read_at_open = "JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT USE_OPENJPEG_SINGLE_TILE_OPTIM",
+           .overviews = Format::Overviews::kIfEitherSideShrinks},
+    Format{"GRIB", "", route_grib, "GRIB_ADJUST_LONGITUDE_RANGE GRIB_RESOURCE_DIR", "GRIB_NORMALIZE_UNITS=YES", ".idx"},
     Format{"WEBP", "", route_webp},
     Format{"HDF5", "HDF5Image", route_hdf5},
     Format{"HDF5Image", "HDF5", route_hdf5},

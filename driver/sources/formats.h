@@ -17,6 +17,12 @@ struct Format {
   const char* driver;
   const char* other_name;  // by which RCACHE_DRIVERS may list it
   Route (*route)(const SourceLayers&, const Settings&);
+  // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
+  // none of the chunks that the driver decodes.
+  const char* options_read_at_open = "";
+  const char* option_read_late = "";  // when a band is first decoded; as NAME=DEFAULT
+  const char* index_ending = "";      // of a file that the driver reads at the open, and does not list
+  bool library_shares_files = false;  // see LibraryView
   Overviews overviews = Overviews::kLeftToGdal;
 
   bool picks_overview_for_all_bands(const RasterRequest& request) const {
@@ -33,6 +39,7 @@ const Format* find_format(const char* driver);
 Route find_route(const SourceLayers& layers, const Settings& settings);
 
 Route route_tiff(const SourceLayers& layers, const Settings& settings);
+Route route_png(const SourceLayers& layers, const Settings& settings);
 Route route_netcdf(const SourceLayers& layers, const Settings& settings);
 Route route_hdf5(const SourceLayers& layers, const Settings& settings);
 Route route_zarr(const SourceLayers& layers, const Settings& settings);

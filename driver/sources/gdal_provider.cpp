@@ -13,6 +13,10 @@ constexpr double kQuickOpenSeconds = 0.001;
 // Decoders work on wider numbers than they give, in several arrays.
 constexpr std::int64_t kWorkingBytesPerElement = 20;
 
+bool is_parallel(GdalProvider::Access access) {
+  return access == GdalProvider::Access::kParallel || access == GdalProvider::Access::kBlockByBlock;
+}
+
 // Reads the bands of `numbers` (from 1) in the dataset of `first`, or `first` alone if it is the only layer.
 bool read_window(GDALRasterBand& first, bool alone, std::vector<int> numbers, const Range& rows, const Range& columns,
                  void* target) {
@@ -55,14 +59,17 @@ bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& colum
   return succeeded;
 }
 
-GdalProvider::GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access,
+GdalProvider::GdalProvider(const Route& route, const SourceLayers& layers, VariableDescriptor descriptor, Access access,
                            std::int64_t library_cache)
     // A driver keeps the last chunk that it decoded; a stream only a row.
-    : DriverCaller(std::max({library_cache, decoder_memory_of(layers.file->dataset()),
-                             access == Access::kStream ? 0 : ChunkGrid(descriptor).chunk_bytes()})),
-      layers_(layers),
+    : DriverCaller(route, layers,
+                   std::max({library_cache, decoder_memory_of(layers.file->dataset()),
+                             access == Access::kStream ? 0 : ChunkGrid(descriptor).chunk_bytes()}),
+                   ChunkGrid(descriptor).chunk_box().elements() * kWorkingBytesPerElement),
       descriptor_(std::move(descriptor)),
-      access_(access == Access::kParallel && !layers.file->name().stamp ? Access::kSerial : access) {}
+      // Only the key tells whether a spare handle shows the same.
+      access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
+      fills_gaps_(route.may_have_gaps) {}
 
 void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
@@ -72,70 +79,70 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
   for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
     numbers.push_back(static_cast<int>(chunk.layers[static_cast<std::size_t>(layer)] + 1));
   }
-  const bool alone = layers_.bands.size() == 1;
-  const auto read_from = [&](GDALRasterBand& first) {
+  const auto read_from = [&](const std::vector<GDALRasterBand*>& bands) {
+    GDALRasterBand& first = *bands[static_cast<std::size_t>(numbers.front() - 1)];
     int width = 0;
     int height = 0;
     first.GetBlockSize(&width, &height);
-    if (access_ == Access::kParallel && chunk.layers.size() == 1 && height == 1 && width == first.GetXSize() &&
+    // Libraries leave the target as it is where a chunk is absent and has no fill value.
+    std::ranges::fill(target, std::byte{});
+    if (access_ != Access::kStream && chunk.layers.size() == 1 && height == 1 && width == first.GetXSize() &&
         columns.count == width) {
-      return read_rows(alone ? first : *first.GetDataset()->GetRasterBand(numbers.front()), rows, target);
+      return read_rows(first, rows, target);
     }
-    const bool succeeded = read_window(first, alone, numbers, rows, columns, target.data());
-    // An interleaved source leaves blocks of the other bands too.
-    for (const std::int64_t layer : chunk.layers) {
-      drop_blocks(alone ? first : *first.GetDataset()->GetRasterBand(static_cast<int>(layer + 1)), rows, columns);
-    }
+    // Before, since nothing vouches for what earlier reads have left. An interleaved source leaves blocks of the other
+    // bands too.
+    const auto drop_all = [&] {
+      for (const std::int64_t layer : chunk.layers) drop_blocks(*bands[static_cast<std::size_t>(layer)], rows, columns);
+    };
+    drop_all();
+    const bool succeeded = read_window(first, bands.size() == 1, numbers, rows, columns, target.data());
+    drop_all();
     return succeeded;
   };
 
+  SourceFile& file = *layers().file;
   const auto start = std::chrono::steady_clock::now();
-  call_driver([&](const Verdict& verdict) {
+  as_owner([&] {
     if (!on_owner_thread()) {
-      if (remote()) verdict(false);
-      return layers_.file->spare_handles().with([&](GDALDataset& spare) { verdict(read_from(twin_in(spare))); });
+      return file.spare_handles().with(
+          [&](GDALDataset& spare) { require_clean([&] { return read_from(twins_in(spare)); }); });
     }
-    const bool succeeded = read_from(*layers_.bands.front());
+    if (!file.is_trusted()) throw DriverTrouble();
+    try {
+      require_clean([&] { return read_from(layers().bands); });
+    } catch (const DriverTrouble& trouble) {
+      file.spoil(trouble.messages);
+      throw;
+    }
     next_row_ = rows.end();
-    if (!succeeded && access_ == Access::kStream) rewind();
-    verdict(succeeded);
   });
-  layers_.file->require_unchanged();
   seconds_decoding_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// The first layer in a spare handle.
-GDALRasterBand& GdalProvider::twin_in(GDALDataset& spare) const {
-  // An overview or mask file that has been replaced would be found under the same path.
-  if (!layers_.path.stays_in_root() && !layers_.file->sidecar_versions(spare)) {
-    throw UseSourceDriver("an overview or mask file has changed");
-  }
-  GDALRasterBand* const band = layers_.path.find_in(spare);
-  GDALRasterBand& own = *layers_.bands.front();
-  if (band == nullptr || band->GetXSize() != own.GetXSize() || band->GetYSize() != own.GetYSize() ||
-      band->GetRasterDataType() != own.GetRasterDataType()) {
+// A spare handle finds the sidecars of its own moment.
+std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
+  const auto has_same_sidecars = [&] {
+    const auto sidecars = layers().file->sidecars(spare);
+    return sidecars && sidecars->size() < key().files.size() &&
+           std::ranges::equal(*sidecars, std::span(key().files).last(sidecars->size()));
+  };
+  std::vector<GDALRasterBand*> twins = layers().twins_in(spare);
+  if (twins.empty() || (!layers().path.stays_in_root() && !remote() && !has_same_sidecars()) ||
+      (fills_gaps_ && nodata_text(twins) != key().gaps)) {
     throw UseSourceDriver("a spare handle shows other bands");
   }
-  return *band;
-}
-
-// A decoder that has failed may go on to give garbage. From the top, it meets the same error again.
-void GdalProvider::rewind() {
-  GDALRasterBand& band = *layers_.bands.front();
-  std::array<std::byte, 16> pixel{};
-  read_window(band, true, {}, {0, 1}, {0, 1}, pixel.data());
-  for (GDALRasterBand* const layer : layers_.bands) drop_blocks(*layer, {0, 1}, {0, 1});
-  next_row_ = 0;
+  return twins;
 }
 
 int GdalProvider::concurrency() const {
   // A spare handle is opened once decoding has cost as much as that will.
-  const bool pays = layers_.file->seconds_to_open() < std::max(kQuickOpenSeconds, seconds_decoding_.load());
-  return access_ == Access::kParallel && pays ? most_handles() : 1;
+  const bool pays = layers().file->seconds_to_open() < std::max(kQuickOpenSeconds, seconds_decoding_.load());
+  return is_parallel(access_) && pays ? most_handles() : 1;
 }
 
 std::int64_t GdalProvider::working_bytes(const ChunkGrid& grid) const {
-  return access_ == Access::kParallel ? grid.chunk_box().elements() * kWorkingBytesPerElement : grid.chunk_bytes();
+  return is_parallel(access_) ? grid.chunk_box().elements() * kWorkingBytesPerElement : grid.chunk_bytes();
 }
 
 std::optional<std::int64_t> GdalProvider::next_row() const {
@@ -144,10 +151,13 @@ std::optional<std::int64_t> GdalProvider::next_row() const {
 
 Route through_driver(Route route, const SourceLayers& layers, VariableDescriptor descriptor,
                      GdalProvider::Access access, std::string reason, std::int64_t library_cache) {
-  if (layers.remote() && access != GdalProvider::Access::kStream) {
-    route.provider = std::make_unique<WindowProvider>(layers, std::move(descriptor), library_cache);
+  if (access == GdalProvider::Access::kStream && layers.file->open_raised_messages()) {
+    throw UseSourceDriver("the driver warns of its header each time that it starts from the top");
+  }
+  if (layers.remote() && access != GdalProvider::Access::kStream && access != GdalProvider::Access::kBlockByBlock) {
+    route.provider = std::make_unique<WindowProvider>(route, layers, std::move(descriptor), library_cache);
   } else {
-    route.provider = std::make_unique<GdalProvider>(layers, std::move(descriptor), access, library_cache);
+    route.provider = std::make_unique<GdalProvider>(route, layers, std::move(descriptor), access, library_cache);
   }
   route.reason = std::move(reason);
   return route;

@@ -16,29 +16,28 @@ class GdalProvider : public DriverCaller {
  public:
   enum class Access : std::uint8_t {
     kParallel,
-    kSerial,  // the driver decodes under one lock
-    kStream,  // the driver decodes from the top
+    kBlockByBlock,  // in parallel too; given several blocks, the driver would lose the failures of its own threads
+    kSerial,        // the driver decodes under one lock
+    kStream,        // the driver decodes from the top
   };
 
   // The layers must outlive the provider. `library_cache` is what the driver's library keeps for a variable.
-  GdalProvider(const SourceLayers& layers, VariableDescriptor descriptor, Access access,
+  GdalProvider(const Route& route, const SourceLayers& layers, VariableDescriptor descriptor, Access access,
                std::int64_t library_cache = 0);
 
   VariableDescriptor describe(const std::string& /*variable*/) override { return descriptor_; }
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
   int concurrency() const override;
-  bool remote() const override { return layers_.remote(); }
   std::int64_t working_bytes(const ChunkGrid& grid) const override;
   std::optional<std::int64_t> next_row() const override;
 
  private:
-  GDALRasterBand& twin_in(GDALDataset& spare) const;
-  void rewind();
+  std::vector<GDALRasterBand*> twins_in(GDALDataset& spare) const;
 
-  const SourceLayers& layers_;
   const VariableDescriptor descriptor_;
   const Access access_;
+  const bool fills_gaps_;
   std::int64_t next_row_ = 0;
   std::atomic<double> seconds_decoding_ = 0;
 };

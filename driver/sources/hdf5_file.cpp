@@ -1,25 +1,18 @@
 #include "sources/hdf5_file.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
+
+#include "rcache/cache_manager.h"
 
 namespace rcache {
 namespace {
 
 thread_local Hdf5Session* current_session = nullptr;
-
-Hdf5Id open_attribute(hid_t object, const char* name) {
-  return Hdf5Id(H5Aexists(object, name) > 0 ? H5Aopen(object, name, H5P_DEFAULT) : H5I_INVALID_HID);
-}
-
-hssize_t value_count(const Hdf5Id& attribute) {
-  return attribute.valid() ? H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(attribute.get())).get()) : 0;
-}
 
 }  // namespace
 
@@ -152,59 +145,60 @@ bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& ori
   return status >= 0;
 }
 
-bool library_differs_from_disk(const FileStamp& file) {
+bool library_differs_from_disk(const DatasetName& file) {
+  const auto differs = [&](hid_t id) {
+    unsigned intent = 0;
+    hsize_t size = 0;
+    void* descriptor = nullptr;
+    std::array<char, PATH_MAX> name{};
+    // The netCDF driver shares files only with those who use the default file driver.
+    if (H5Fget_intent(id, &intent) < 0 || H5Fget_name(id, name.data(), name.size()) < 0 ||
+        H5Pget_driver(Hdf5Id(H5Fget_access_plist(id)).get()) != H5FD_SEC2 ||
+        H5Fget_vfd_handle(id, H5P_DEFAULT, &descriptor) < 0 || H5Fget_filesize(id, &size) < 0) {
+      return false;
+    }
+    const std::optional<FileStamp> held = FileStamp::of_descriptor(*static_cast<int*>(descriptor));
+    if (!held || !file.stamp) return false;
+    if (held->device != file.stamp->device || held->inode != file.stamp->inode) return file.spelling == name.data();
+    return (intent & H5F_ACC_RDWR) != 0 || std::cmp_not_equal(size, held->size);
+  };
   bool found = false;
   H5E_BEGIN_TRY {
     std::vector<hid_t> open(
         static_cast<std::size_t>(std::max<ssize_t>(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE), 0)));
     if (!open.empty()) H5Fget_obj_ids(H5F_OBJ_ALL, H5F_OBJ_FILE, open.size(), open.data());
-    found = std::ranges::any_of(open, [&](hid_t id) {
-      unsigned intent = 0;
-      std::array<char, PATH_MAX> name{};
-      if (H5Fget_intent(id, &intent) < 0 || H5Fget_name(id, name.data(), name.size()) < 0) return false;
-      const std::optional<FileStamp> named =
-          name[0] == '\0' || place_of(name.data()) != Place::kDisk ? std::nullopt : FileStamp::of(name.data());
-      const bool same_name = named && named->device == file.device && named->inode == file.inode;
-      // A writer's file may have been moved since, or the program may have left the folder.
-      if ((intent & H5F_ACC_RDWR) != 0) return same_name || !named;
-      void* descriptor = nullptr;
-      struct stat status {};
-      return same_name && H5Pget_driver(Hdf5Id(H5Fget_access_plist(id)).get()) == H5FD_SEC2 &&
-             H5Fget_vfd_handle(id, H5P_DEFAULT, &descriptor) >= 0 &&
-             fstat(*static_cast<int*>(descriptor), &status) == 0 && status.st_ino != file.inode;
-    });
+    found = std::ranges::any_of(open, differs);
   }
   H5E_END_TRY;
   return found;
 }
 
-std::optional<std::string> text_attribute(hid_t object, const char* name) {
-  const Hdf5Id attribute = open_attribute(object, name);
-  if (value_count(attribute) != 1) return std::nullopt;
-  const Hdf5Id type(H5Aget_type(attribute.get()));
-  if (H5Tget_class(type.get()) != H5T_STRING) return std::nullopt;
-  if (H5Tis_variable_str(type.get()) > 0) {
-    char* characters = nullptr;
-    if (H5Aread(attribute.get(), type.get(), static_cast<void*>(&characters)) < 0) return std::nullopt;
-    std::string text = characters == nullptr ? "" : characters;
-    H5free_memory(characters);
-    return text;
+Attribute Attribute::of(hid_t object, const char* name) {
+  if (H5Aexists(object, name) <= 0) return {};
+  const Hdf5Id id(H5Aopen(object, name, H5P_DEFAULT));
+  const Hdf5Id type(H5Aget_type(id.get()));
+  const hssize_t points = H5Sget_simple_extent_npoints(Hdf5Id(H5Aget_space(id.get())).get());
+  if (points <= 0) return {};
+  const auto count = static_cast<std::size_t>(points);
+  const std::size_t size = H5Tget_size(type.get());
+  Attribute attribute;
+  if (H5Tget_class(type.get()) != H5T_STRING) {
+    attribute.numbers.resize(count);
+    attribute.single_precision = H5Tget_class(type.get()) == H5T_FLOAT && size == sizeof(float);
+    if (H5Aread(id.get(), H5T_NATIVE_DOUBLE, attribute.numbers.data()) < 0) return {};
+  } else if (H5Tis_variable_str(type.get()) > 0) {
+    std::vector<char*> texts(count);
+    if (H5Aread(id.get(), type.get(), static_cast<void*>(texts.data())) < 0) return {};
+    for (char* const text : texts) {
+      attribute.texts.emplace_back(text == nullptr ? "" : text);
+      H5free_memory(text);
+    }
+  } else {
+    std::string all(count * size, '\0');
+    if (H5Aread(id.get(), type.get(), all.data()) < 0) return {};
+    for (std::size_t i = 0; i < count; ++i) attribute.texts.emplace_back(&all[i * size], strnlen(&all[i * size], size));
   }
-  std::string text(H5Tget_size(type.get()), '\0');
-  if (H5Aread(attribute.get(), type.get(), text.data()) < 0) return std::nullopt;
-  return text.substr(0, text.find('\0'));
-}
-
-std::vector<double> numbers_attribute(hid_t object, const char* name) {
-  const Hdf5Id attribute = open_attribute(object, name);
-  std::vector<double> numbers(static_cast<std::size_t>(std::max<hssize_t>(value_count(attribute), 0)));
-  if (!numbers.empty() && H5Aread(attribute.get(), H5T_NATIVE_DOUBLE, numbers.data()) < 0) numbers.clear();
-  return numbers;
-}
-
-std::optional<double> number_attribute(hid_t object, const char* name) {
-  const std::vector<double> numbers = numbers_attribute(object, name);
-  return numbers.size() == 1 ? std::optional(numbers.front()) : std::nullopt;
+  return attribute;
 }
 
 std::vector<std::string> find_links(hid_t file, const std::string& group, bool recursive,

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "dataset_name.h"
 #include "sources/raw_file.h"
 
 namespace rcache {
@@ -80,14 +81,18 @@ class Hdf5Session {
   std::pair<const RemoteRanges*, std::vector<Range>*> deferring_;
 };
 
-// Whether libhdf5 may show this process something else than what is on the disk: it has the file open for writing,
-// or has another file open that went by this name.
-bool library_differs_from_disk(const FileStamp& file);
+// Whether libhdf5 shows this process something else than what is on the disk, as far as it tells: it has the file open
+// for writing or at another size, or has another file open under this name.
+bool library_differs_from_disk(const DatasetName& file);
 
-// Attributes of a dataset or group. Each gives nothing if the attribute is absent or of another kind.
-std::optional<std::string> text_attribute(hid_t object, const char* name);
-std::vector<double> numbers_attribute(hid_t object, const char* name);
-std::optional<double> number_attribute(hid_t object, const char* name);
+// An attribute's values, which are texts or numbers. Empty if it is absent or of another kind.
+struct Attribute {
+  std::vector<std::string> texts;
+  std::vector<double> numbers;
+  bool single_precision = false;
+
+  static Attribute of(hid_t object, const char* name);
+};
 
 std::vector<hsize_t> shape_of(hid_t dataset);
 // The links in a group, or anywhere below it, that `matches` accepts. They are relative to the group.

@@ -3,6 +3,8 @@
 #include <functional>
 #include <numeric>
 
+#include "sources/kernels.h"
+
 namespace rcache {
 namespace {
 
@@ -24,25 +26,13 @@ std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Ex
   return position;
 }
 
-}  // namespace
+std::vector<hsize_t> origin_of(const ChunkRegion& chunk) { return {chunk.offsets.begin(), chunk.offsets.end()}; }
 
-VariableDescriptor Hdf5Provider::describe(const std::string& /*name*/) {
-  VariableDescriptor descriptor = variable_->stored;
-  const std::size_t rows = descriptor.shape.size() - 2;
-  const std::int64_t step = descriptor.chunk_shape[rows];
-  if (variable_->upside_down) descriptor.row_shift = (step - descriptor.shape[rows] % step) % step;
-  return descriptor;
-}
+}  // namespace
 
 std::int64_t Hdf5Provider::stored_elements() const {
   const Extents& shape = variable_->stored.chunk_shape;
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-}
-
-std::vector<hsize_t> Hdf5Provider::origin_of(const ChunkGrid& grid, const ChunkRegion& chunk) const {
-  std::vector<hsize_t> origin(chunk.offsets.begin(), chunk.offsets.end());
-  if (variable_->upside_down) origin[origin.size() - 2] = static_cast<hsize_t>(grid.rows().size - chunk.rows().end());
-  return origin;
 }
 
 std::int64_t Hdf5Provider::number_of(const std::vector<hsize_t>& origin) const {
@@ -54,18 +44,20 @@ std::int64_t Hdf5Provider::number_of(const std::vector<hsize_t>& origin) const {
   return number;
 }
 
-void Hdf5Provider::expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) {
-  if (!remote_) return;
+void Hdf5Provider::expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) {
+  remote_->expect({}, 0);
   std::vector<std::vector<hsize_t>> origins;
-  for (const std::int64_t index : chunks) origins.push_back(origin_of(grid, grid.region_of(index)));
-  if (origins.size() > 1) locate_together(origins);
+  for (const std::int64_t index : chunks) origins.push_back(origin_of(grid.region_of(index)));
+  if (!origins.empty()) locate_together(origins);
   std::vector<Range> extents;
-  for (const std::vector<hsize_t>& origin : origins) {
-    const ChunkAddress address = variable_->known_address(number_of(origin)).value_or(ChunkAddress{});
-    if (address.size == 0 || !address.lies_within(variable_->file.stamp.size)) continue;
+  std::size_t needed_extents = 0;
+  for (std::size_t number = 0; number < origins.size(); ++number) {
+    const ChunkAddress address = variable_->known_address(number_of(origins[number])).value_or(ChunkAddress{});
+    if (address.size == 0 || !address.lies_within(version_.stamp.size)) continue;
     extents.push_back({static_cast<std::int64_t>(address.offset), static_cast<std::int64_t>(address.size)});
+    if (number < needed) needed_extents = extents.size();
   }
-  remote_->expect(extents);
+  remote_->expect(extents, needed_extents);
 }
 
 // Walks down the index for all chunks at once. Each round stops at the nodes that libhdf5 lacks, and the next has
@@ -74,14 +66,15 @@ void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
   std::erase_if(origins,
                 [this](const auto& origin) { return variable_->known_address(number_of(origin)).has_value(); });
   if (origins.empty()) return;
-  RawFile file(variable_->file, remote_.get());
+  RawFile file(version_, remote_.get());
   const std::lock_guard lock(mutex_);
   Hdf5Session session(file);
   open_dataset(session);
   std::vector<Range> nodes;
   session.defer(*remote_, nodes);
   for (int level = 0; level < kMostIndexLevels && !origins.empty(); ++level) {
-    remote_->expect(std::exchange(nodes, {}));
+    remote_->expect(nodes, nodes.size());
+    nodes.clear();
     std::erase_if(origins, [&](const std::vector<hsize_t>& origin) {
       const std::size_t lacking = nodes.size();
       const std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
@@ -96,7 +89,7 @@ void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
                              std::span<std::byte> target) {
   const Hdf5Variable& variable = *variable_;
   ChunkAddress address;
-  const std::optional<DecodedChunk> decoded = decode(origin_of(grid, chunk), address);
+  const std::optional<DecodedChunk> decoded = decode(origin_of(chunk), address);
 
   const std::int64_t size = grid.element_size();
   const std::int64_t layer_elements = part.rows.count * part.columns.count;
@@ -105,14 +98,11 @@ void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
     if (decoded) {
       const std::int64_t top = stored_layer(layer, chunk.shape, variable.stored.chunk_shape) * grid.rows().step;
       for (std::int64_t row = part.rows.start; row < part.rows.end(); ++row) {
-        const std::int64_t stored_row = top + (variable.upside_down ? chunk.rows().count - 1 - row : row);
         std::byte* const line = to + (row - part.rows.start) * part.columns.count * size;
-        decoded->take(stored_row * grid.columns().step + part.columns.start, part.columns.count, line);
-        if (variable.nodata_rule) apply_nodata_rule(*variable.nodata_rule, line, part.columns.count);
+        decoded->take((top + row) * grid.columns().step + part.columns.start, part.columns.count, line);
       }
     } else {
       copy_strided(reinterpret_cast<const std::byte*>(&address.offset), 0, size, layer_elements, to);
-      if (variable.nodata_rule) apply_nodata_rule(*variable.nodata_rule, to, layer_elements);
     }
   }
 }
@@ -120,29 +110,20 @@ void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
 // Gives nothing for an absent chunk.
 std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& origin, ChunkAddress& address) {
   const Hdf5Variable& variable = *variable_;
-  RawFile file(variable.file, remote_.get());
-  try {
-    address = address_of(file, origin);
-    if (address.size == 0) return std::nullopt;
-    if (!address.lies_within(file.size())) {
-      throw DamagedChunk("it lies beyond the end of the file");
-    }
-    Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
-    file.read(address.offset, stored.span());
-    file.require_unchanged();
-    std::vector<Codec> codecs;
-    for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
-      if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
-    }
-    return DecodedChunk(std::move(stored), codecs,
-                        {stored_elements(), size_of(variable.stored.type), variable.big_endian});
-  } catch (const DamagedChunk& damage) {
-    file.require_unchanged();
-    std::string place;
-    for (const hsize_t offset : origin) place += (place.empty() ? "" : ", ") + std::to_string(offset);
-    throw DamagedChunk(without_credentials(variable.file.path) + ", variable " + variable.path + ": the chunk at (" +
-                       place + ") is damaged: " + damage.what());
+  RawFile file(version_, remote_.get());
+  address = address_of(file, origin);
+  const bool present = address.size > 0;
+  if (present && !address.lies_within(file.size())) throw DamagedChunk("it lies beyond the end of the file");
+  Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
+  if (present) file.read(address.offset, stored.span());
+  file.require_unchanged();
+  if (!present) return std::nullopt;
+  std::vector<Codec> codecs;
+  for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
+    if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
   }
+  return DecodedChunk(std::move(stored), codecs,
+                      {stored_elements(), size_of(variable.stored.type), variable.big_endian});
 }
 
 // Needs the lock.
@@ -152,6 +133,7 @@ void Hdf5Provider::open_dataset(Hdf5Session& session) {
   file_ = session.open();
   dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
   if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");
+  dataset_is_open_ = true;
 }
 
 ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>& origin) {
@@ -165,6 +147,7 @@ ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>&
   if (!address) {
     address.emplace();
     if (!session.read_fill_value(dataset_.get(), origin, std::as_writable_bytes(std::span(&address->offset, 1)))) {
+      file.require_unchanged();
       throw DamagedChunk("the chunk index cannot be read");
     }
   }

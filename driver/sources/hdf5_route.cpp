@@ -36,32 +36,65 @@ bool is_classic_netcdf(RawFile& file) {
 
 bool has_equal_axes(const Extents& shape) { return std::set(shape.begin(), shape.end()).size() < shape.size(); }
 
-void inspect_netcdf(const std::shared_ptr<Hdf5Variable>& variable, RawFile& file, const SourceLayers& layers) {
-  variable->unrepeatable = may_be_longitude(*layers.bands.front());
+// One look at a handle's variable.
+struct Inspection {
+  const SourceLayers& layers;
+  ProductCache& product;
+  RawFile& file;
+  Hdf5View& view;
+
+  // Fills in how it is stored. Invalid if there is no such variable.
+  Hdf5Id open(const Hdf5Id& root, const std::string& path) const {
+    Hdf5Id dataset(H5Dopen2(root.get(), path.c_str(), H5P_DEFAULT));
+    if (!dataset.valid()) return dataset;
+    view.variable = std::static_pointer_cast<Hdf5Variable>(product.notes("storage of " + path, [&] {
+      auto variable = std::make_shared<Hdf5Variable>(dataset.get(), path);
+      file.require_unchanged();
+      return variable;
+    }));
+    const Hdf5Variable& variable = *view.variable;
+    const VariableDescriptor bands = layers.in_blocks(1);
+    view.in_one_file = variable.storage != Storage::kUnknown;
+    view.filtered = variable.storage == Storage::kFiltered;
+    view.axes_are_the_bands = variable.has_shape_of(bands);
+    view.obstacle = variable.obstacle;
+    if (!view.obstacle.empty()) return dataset;
+    // Drivers show some integers with another sign, and leave their bits alone.
+    const auto is_integer = [](ElementType type) { return type <= ElementType::kInt64; };
+    if (bands.type != variable.stored.type && !(is_integer(bands.type) && is_integer(variable.stored.type) &&
+                                                size_of(bands.type) == size_of(variable.stored.type))) {
+      view.obstacle = "the driver converts its data type";
+    }
+    if (place_of(layers.file->name().path) == Place::kArchive) view.obstacle = kInAnArchive;
+    return dataset;
+  }
+
+  bool may_decode() const { return view.obstacle.empty() && view.axes_are_the_bands; }
+};
+
+void inspect_netcdf(const Inspection& inspection) {
+  const auto& [layers, product, file, view] = inspection;
+  view.unrepeatable = may_be_longitude(*layers.bands.front());
+  if (is_classic_netcdf(file)) {
+    view.in_one_file = true;
+    view.obstacle = "it is not stored in chunks";
+    return;
+  }
+  if (!Hdf5Session::available()) return;
   std::optional<bool> upside_down;
   {
-    if (is_classic_netcdf(file)) {
-      variable->storage = Storage::kUnfiltered;
-      variable->obstacle = "it is not stored in chunks";
-      return;
-    }
-    if (!Hdf5Session::available()) return;
     Hdf5Session session(file);
     const Hdf5Id root = session.open();
-    variable->path = find_netcdf_variable(root.get(), layers);
-    const Hdf5Id dataset(H5Dopen2(root.get(), variable->path.c_str(), H5P_DEFAULT));
-    if (!dataset.valid()) return;
-    variable->inspect(dataset.get(), layers.in_blocks(1));
-    if ((variable->storage != Storage::kFiltered && !layers.remote()) || variable->unrepeatable ||
-        !variable->obstacle.empty())
-      return;
-    find_nodata_rule(dataset.get(), layers, *variable);
-    if (!variable->obstacle.empty()) return;
+    const Hdf5Id dataset = inspection.open(root, find_netcdf_variable(root.get(), layers));
+    if (!dataset.valid() || (!view.filtered && !layers.remote()) || view.unrepeatable) return;
+    view.axes_are_the_bands = view.axes_are_the_bands && bands_come_first(dataset.get(), layers);
+    if (inspection.may_decode()) find_nodata_rule(dataset.get(), layers, view);
+    if (!inspection.may_decode()) return;
     upside_down = orientation_from_coordinates(dataset.get(), layers);
   }
-  if (!upside_down) upside_down = orientation_from_pixels(variable, layers);
-  variable->upside_down = upside_down.value_or(false);
-  if (!upside_down) variable->obstacle = "it is not certain whether the driver turns it upside down";
+  if (!upside_down) upside_down = orientation_from_pixels(view, layers);
+  view.upside_down = upside_down.value_or(false);
+  if (!upside_down) view.obstacle = "it is not certain whether the driver turns it upside down";
 }
 
 // The driver's names have underscores for spaces, in any case. Empty unless exactly one dataset matches.
@@ -78,87 +111,95 @@ std::string find_hdf5_dataset(hid_t file, const std::string& selector) {
   return path;
 }
 
-void inspect_hdf5(const std::shared_ptr<Hdf5Variable>& variable, RawFile& file, const SourceLayers& layers) {
+void inspect_hdf5(const Inspection& inspection) {
   if (!Hdf5Session::available()) return;
+  const auto& [layers, product, file, view] = inspection;
   // For a file with one image, too, the driver describes the dataset by the image's own name.
   const std::string selector = DatasetName::parse(layers.file->dataset().GetDescription()).selector;
   Hdf5Session session(file);
   const Hdf5Id root = session.open();
-  variable->path = find_hdf5_dataset(root.get(), selector);
-  const Hdf5Id dataset(H5Dopen2(root.get(), variable->path.c_str(), H5P_DEFAULT));
-  if (!dataset.valid()) return;
-  variable->inspect(dataset.get(), layers.in_blocks(1));
+  if (!inspection.open(root, find_hdf5_dataset(root.get(), selector)).valid()) return;
   // HDF-EOS names its axes, and the driver follows their order.
-  const Extents& shape = variable->stored.shape;
-  if (shape.size() > 3 || layers.interleaved() || (variable->path.starts_with("/HDFEOS") && has_equal_axes(shape))) {
-    variable->stored = {};
-    variable->obstacle = "its axes may not be those of the bands";
+  const Extents& shape = view.variable->stored.shape;
+  if (shape.size() > 3 || layers.interleaved() ||
+      (view.variable->path.starts_with("/HDFEOS") && has_equal_axes(shape))) {
+    view.axes_are_the_bands = false;
   }
 }
 
 // GDAL's blocks, as deep as the stored chunks where the library then decodes each once.
-VariableDescriptor chunks_through_driver(const Hdf5Variable& variable, const SourceLayers& layers,
-                                         std::int64_t largest_chunk) {
+VariableDescriptor chunks_through_driver(const Hdf5View& view, const SourceLayers& layers, std::int64_t largest_chunk) {
   VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
-  if (variable.stored.shape.empty()) group_strips(blocks, layers.remote() ? kDownloadBytes : kStripGroupBytes);
-  if (variable.stored.shape.empty() || ChunkGrid(variable.stored).chunk_bytes() > largest_chunk) return blocks;
-  return variable.stored;
+  if (!view.axes_are_the_bands) {
+    group_strips(blocks, layers.remote() ? kDownloadBytes : kStripGroupBytes);
+    return blocks;
+  }
+  VariableDescriptor stored = view.variable->stored;
+  stored.type = blocks.type;
+  return ChunkGrid(stored).chunk_bytes() > largest_chunk ? blocks : stored;
 }
 
-Route route_with(void (*inspect)(const std::shared_ptr<Hdf5Variable>&, RawFile&, const SourceLayers&),
-                 const Library& library, const SourceLayers& layers, const Settings& settings) {
+// Nothing that a driver in doubt has said or decoded is shared.
+Route route_with(void (*inspect)(const Inspection&), const Library& library, bool driver_in_doubt,
+                 const SourceLayers& layers, const Settings& settings) {
   Route route = Route::cached(layers);
-  const DatasetName& name = layers.file->name();
-  const auto variable = std::static_pointer_cast<Hdf5Variable>(route.product->notes(route.variable, [&] {
-    auto found = std::make_shared<Hdf5Variable>();
-    if (!route.shared || !name.stamp || !layers.path.stays_in_root()) return found;
-    found->file = {name.path, *name.stamp};
-    RawFile file(found->file);
-    inspect(found, file, layers);
+  const auto look = [&] {
+    auto found = std::make_shared<Hdf5View>();
+    if (!route.shared || !layers.path.stays_in_root()) return found;
+    const FileVersion version = layers.file->version();
+    RawFile file(version);
+    inspect({layers, *route.product, file, *found});
     file.require_unchanged();
     return found;
-  }));
-  if (variable->storage == Storage::kUnfiltered && !layers.remote()) return Route::through_source(kUncompressed);
-  if (variable->unrepeatable) return Route::through_source("the driver may shift these longitudes");
-  if (variable->storage == Storage::kUnknown) {
-    // Its data could lie in another file.
-    route.product = layers.file->private_product();
-    route.shared = false;
-    return through_driver(std::move(route), layers, chunks_through_driver(*variable, layers, 0),
-                          GdalProvider::Access::kSerial, "its storage could not be inspected");
-  }
+  };
+  auto view = std::static_pointer_cast<Hdf5View>(
+      route.product->notes(route.key.text(), [&] { return driver_in_doubt ? nullptr : look(); }));
+  if (!view) view = look();
+  if (view->in_one_file && !view->filtered && !layers.remote()) return Route::through_source(kUncompressed);
+  if (view->unrepeatable) return Route::through_source("the driver may shift these longitudes");
 
-  route.codec = variable->filter_names.empty() ? "none" : variable->filter_names;
-  // The same for every name of the variable.
-  if (!variable->path.empty()) route.variable = variable->path;
-  if (!settings.direct_decode || !variable->obstacle.empty()) {
-    return through_driver(std::move(route), layers,
-                          chunks_through_driver(*variable, layers, library.largest_chunk_decoded_once),
-                          GdalProvider::Access::kSerial,
-                          settings.direct_decode ? variable->obstacle : kDirectDecodeIsOff, library.cache_bytes);
+  std::string obstacle = view->obstacle;
+  if (obstacle.empty() && !view->axes_are_the_bands) obstacle = "its axes may not be those of the bands";
+  if (!settings.direct_decode) obstacle = kDirectDecodeIsOff;
+  if (!view->in_one_file) obstacle = "its storage could not be inspected";
+  if (!obstacle.empty() && driver_in_doubt && layers.remote() && !view->filtered) {
+    return Route::through_source("the driver does not tell when a download fails");
   }
-  route.variable += "\ndirect";
-  route.provider = std::make_unique<Hdf5Provider>(variable);
+  if (!obstacle.empty() && (driver_in_doubt || !view->in_one_file)) route = Route::for_one_handle(layers);
+  if (view->in_one_file) route.codec = view->filtered ? view->variable->filter_names : "none";
+  // The same for every name of the variable.
+  if (view->variable) route.key.label = view->variable->path;
+  if (!obstacle.empty()) {
+    return through_driver(std::move(route), layers,
+                          chunks_through_driver(*view, layers, library.largest_chunk_decoded_once),
+                          GdalProvider::Access::kSerial, obstacle, view->in_one_file ? library.cache_bytes : 0);
+  }
+  route.key.decoder.clear();
+  route.provider = std::make_unique<Hdf5Provider>(layers.file->version(), view->variable, settings.threads);
   route.direct = true;
   route.reason = route.codec;
+  route.upside_down = view->upside_down;
+  route.nodata_rule = view->nodata_rule;
   return route;
 }
 
 }  // namespace
 
+// On a network, the driver downloads on a thread of its own, and takes zeros for what fails there.
 Route route_netcdf(const SourceLayers& layers, const Settings& settings) {
-  const std::optional<FileStamp>& stamp = layers.file->name().stamp;
-  if (layers.file->may_show_older_version() ||
-      (stamp && !layers.remote() && Hdf5Session::available() && library_differs_from_disk(*stamp))) {
+  const SourceFile& file = *layers.file;
+  const bool current = layers.driver_shows_the_file();
+  if (!current &&
+      (layers.driver_shows_an_older_file() || (Hdf5Session::available() && library_differs_from_disk(file.name())))) {
     return Route::through_source("this process is writing to the file, or has an older version of it open");
   }
-  Route route = route_with(inspect_netcdf, kNetcdf, layers, settings);
-  route.shifts_fractional_windows = true;
+  Route route = route_with(inspect_netcdf, kNetcdf, !current || crosses_network(file.name().path), layers, settings);
+  route.reads_by_blocks = true;
   return route;
 }
 
 Route route_hdf5(const SourceLayers& layers, const Settings& settings) {
-  return route_with(inspect_hdf5, kHdf5, layers, settings);
+  return route_with(inspect_hdf5, kHdf5, /*driver_in_doubt=*/false, layers, settings);
 }
 
 }  // namespace rcache

@@ -4,8 +4,6 @@
 #include <functional>
 #include <numeric>
 
-#include "sources/route.h"
-
 namespace rcache {
 namespace {
 
@@ -38,7 +36,13 @@ void Hdf5Variable::remember(std::int64_t chunk, const ChunkAddress& address) {
 
 std::int64_t Hdf5Variable::bytes() const { return 1024 + kBytesPerAddress * index_size_; }
 
-void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
+bool Hdf5Variable::has_shape_of(const VariableDescriptor& bands) const {
+  if (stored.shape.empty()) return false;
+  const ChunkGrid grid(stored);
+  return bands.shape == Extents{grid.layer_count(), grid.rows().size, grid.columns().size};
+}
+
+Hdf5Variable::Hdf5Variable(hid_t dataset, std::string path_in_file) : path(std::move(path_in_file)) {
   const Hdf5Id creation(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation.get());
   if (layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) != 0) {
@@ -54,20 +58,18 @@ void Hdf5Variable::inspect(hid_t dataset, const VariableDescriptor& bands) {
   const std::vector<hsize_t> shape = shape_of(dataset);
   const std::size_t rank = shape.size();
   std::vector<hsize_t> chunk(rank);
-  if (rank < 2 || H5Pget_chunk(creation.get(), static_cast<int>(rank), chunk.data()) < 0 ||
-      std::cmp_not_equal(shape[rank - 1], bands.shape[2]) || std::cmp_not_equal(shape[rank - 2], bands.shape[1]) ||
-      product_of(std::span(shape).first(rank - 2)) != static_cast<double>(bands.shape[0]) || product_of(chunk) == 0 ||
-      product_of(chunk) * static_cast<double>(size_of(bands.type)) > kLargestChunkBytes) {
+  const std::size_t element_size = H5Tget_size(Hdf5Id(H5Dget_type(dataset)).get());
+  if (rank < 2 || H5Pget_chunk(creation.get(), static_cast<int>(rank), chunk.data()) < 0 || product_of(chunk) == 0 ||
+      product_of(shape) == 0 || product_of(chunk) * static_cast<double>(element_size) > kLargestChunkBytes) {
     obstacle = "its axes are not those of the bands";
     return;
   }
-  stored = {{}, bands.type, {shape.begin(), shape.end()}, {chunk.begin(), chunk.end()}};
-  obstacle = inspect_filters(creation.get());
+  stored = {.shape = {shape.begin(), shape.end()}, .chunk_shape = {chunk.begin(), chunk.end()}};
+  obstacle = inspect_filters(creation.get(), element_size);
   if (obstacle.empty()) obstacle = inspect_type(dataset);
-  if (place_of(file.path) == Place::kArchive) obstacle = kInAnArchive;
 }
 
-std::string Hdf5Variable::inspect_filters(hid_t creation) {
+std::string Hdf5Variable::inspect_filters(hid_t creation, std::size_t element_size) {
   std::string found;
   int compressors = 0;
   for (int position = 0; position < H5Pget_nfilters(creation); ++position) {
@@ -81,7 +83,7 @@ std::string Hdf5Variable::inspect_filters(hid_t creation) {
     if (filter == H5Z_FILTER_DEFLATE || (filter == kZstdFilter && H5Zfilter_avail(filter) > 0)) {
       codecs.push_back(filter == kZstdFilter ? Codec::kZstd : Codec::kDeflate);
       if (++compressors > 1) found = "it is compressed twice";
-    } else if (filter == H5Z_FILTER_SHUFFLE && first_value == size_of(stored.type)) {
+    } else if (filter == H5Z_FILTER_SHUFFLE && first_value == element_size) {
       codecs.push_back(Codec::kShuffle);
     } else if (filter == H5Z_FILTER_FLETCHER32) {
       codecs.push_back(Codec::kFletcher32);
@@ -98,20 +100,18 @@ std::string Hdf5Variable::inspect_filters(hid_t creation) {
 
 std::string Hdf5Variable::inspect_type(hid_t dataset) {
   const Hdf5Id type(H5Dget_type(dataset));
-  const bool floating = stored.type == ElementType::kFloat32 || stored.type == ElementType::kFloat64;
-  const std::vector<hid_t> plain_types =
-      floating ? std::vector{H5T_IEEE_F32LE, H5T_IEEE_F32BE, H5T_IEEE_F64LE, H5T_IEEE_F64BE}
-               : std::vector{H5T_STD_I8LE,  H5T_STD_I8BE,  H5T_STD_U8LE,  H5T_STD_U8BE,  H5T_STD_I16LE, H5T_STD_I16BE,
-                             H5T_STD_U16LE, H5T_STD_U16BE, H5T_STD_I32LE, H5T_STD_I32BE, H5T_STD_U32LE, H5T_STD_U32BE,
-                             H5T_STD_I64LE, H5T_STD_I64BE, H5T_STD_U64LE, H5T_STD_U64BE};
-  if ((!floating && stored.type > ElementType::kInt64) ||
-      std::cmp_not_equal(H5Tget_size(type.get()), size_of(stored.type)) ||
-      std::ranges::none_of(plain_types, [&](hid_t plain) { return H5Tequal(type.get(), plain) > 0; })) {
-    return "the driver converts its data type";
+  using enum ElementType;
+  for (const auto& [element, little, big] :
+       {std::tuple{kInt8, H5T_STD_I8LE, H5T_STD_I8BE}, std::tuple{kUInt8, H5T_STD_U8LE, H5T_STD_U8BE},
+        std::tuple{kInt16, H5T_STD_I16LE, H5T_STD_I16BE}, std::tuple{kUInt16, H5T_STD_U16LE, H5T_STD_U16BE},
+        std::tuple{kInt32, H5T_STD_I32LE, H5T_STD_I32BE}, std::tuple{kUInt32, H5T_STD_U32LE, H5T_STD_U32BE},
+        std::tuple{kInt64, H5T_STD_I64LE, H5T_STD_I64BE}, std::tuple{kUInt64, H5T_STD_U64LE, H5T_STD_U64BE},
+        std::tuple{kFloat32, H5T_IEEE_F32LE, H5T_IEEE_F32BE}, std::tuple{kFloat64, H5T_IEEE_F64LE, H5T_IEEE_F64BE}}) {
+    big_endian = H5Tequal(type.get(), big) > 0;
+    stored.type = element;
+    if (big_endian || H5Tequal(type.get(), little) > 0) return {};
   }
-  big_endian = H5Tget_order(type.get()) == H5T_ORDER_BE;
-  is_signed = floating || H5Tget_sign(type.get()) == H5T_SGN_2;
-  return {};
+  return "the driver converts its data type";
 }
 
 }  // namespace rcache

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <mutex>
 #include <optional>
@@ -8,31 +7,26 @@
 #include <unordered_map>
 #include <vector>
 
+#include "rcache/product_cache.h"
 #include "sources/codec_pipeline.h"
 #include "sources/hdf5_file.h"
-#include "sources/kernels.h"
 
 namespace rcache {
 
-// How a netCDF-4 or HDF5 variable is stored and how GDAL shows it: found out once for all handles.
+// How a netCDF-4 or HDF5 variable is stored: found out once for all handles, from the file's bytes alone.
 struct Hdf5Variable final : ProductNotes {
   enum class Storage : std::uint8_t { kUnknown, kUnfiltered, kFiltered };
 
-  FileVersion file;
-  std::string path;  // in the file
+  Hdf5Variable(hid_t dataset, std::string path_in_file);
+
+  const std::string path;
   Storage storage = Storage::kUnknown;
-  // As stored. Without axes unless the last two are the rows and columns of the bands.
-  VariableDescriptor stored;
-  std::string obstacle;  // to direct decoding; empty if there is none
+  VariableDescriptor stored;  // without axes unless it lies in chunks of two or more
+  std::string obstacle;       // to direct decoding; empty if there is none
 
   std::string filter_names;
   std::vector<Codec> codecs;
   bool big_endian = false;
-  bool is_signed = false;
-  bool upside_down = false;
-  std::optional<NodataRule> nodata_rule;
-  // The driver's answers depend on the order of reading, so none of them may be cached.
-  bool unrepeatable = false;
 
   // The chunk index, filled as chunks are asked for. A chunk of size 0 is absent.
   std::optional<ChunkAddress> known_address(std::int64_t chunk);
@@ -40,11 +34,11 @@ struct Hdf5Variable final : ProductNotes {
 
   std::int64_t bytes() const override;
 
-  // Fills in the storage, codecs and element layout. `bands` is the variable as the driver shows it.
-  void inspect(hid_t dataset, const VariableDescriptor& bands);
+  // Whether its last two axes are as long as the rows and columns of these bands, and the others as many as they.
+  bool has_shape_of(const VariableDescriptor& bands) const;
 
  private:
-  std::string inspect_filters(hid_t creation);
+  std::string inspect_filters(hid_t creation, std::size_t element_size);
   std::string inspect_type(hid_t dataset);
 
   std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <type_traits>
@@ -46,27 +47,26 @@ void gather(const std::byte* __restrict from, Step step, std::int64_t count, std
 }
 
 template <typename T>
-void replace_invalid(const NodataRule rule, std::byte* elements, std::int64_t count) {
+void replace_invalid(const NodataRule rule, const std::byte* __restrict from, std::int64_t count,
+                     std::byte* __restrict to) {
   const auto nodata = static_cast<T>(rule.nodata);
   if (!rule.has_range) {
-    if constexpr (std::is_floating_point_v<T>) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        const T value = load<T>(elements, i);
-        store(elements, i, std::isnan(value) ? nodata : value);
-      }
+    for (std::int64_t i = 0; i < count; ++i) {
+      const T value = load<T>(from, i);
+      store(to, i, std::isnan(value) ? nodata : value);
     }
     return;
   }
   const auto lowest = static_cast<T>(rule.lowest);
   const auto highest = static_cast<T>(rule.highest);
   for (std::int64_t i = 0; i < count; ++i) {
-    const T value = load<T>(elements, i);
+    const T value = load<T>(from, i);
     bool invalid = value < lowest || value > highest;
     if constexpr (std::is_floating_point_v<T>) {
       // GDAL takes a value this close for nodata already, and leaves it.
       invalid = (invalid && !(std::abs(static_cast<double>(value) - rule.nodata) < 1e-13)) || std::isnan(value);
     }
-    store(elements, i, invalid ? nodata : value);
+    store(to, i, invalid ? nodata : value);
   }
 }
 
@@ -95,6 +95,7 @@ RCACHE_KERNEL void copy_strided(const std::byte* from, std::int64_t step, std::i
     gather<std::array<std::byte, 16>>(from, step, count, to);
   } else {
     with_word(size, [=]<typename T>(T /*word*/) {
+      if (step == 0) return gather<T>(from, std::integral_constant<std::int64_t, 0>(), count, to);
       if (step == 2) return gather<T>(from, std::integral_constant<std::int64_t, 2>(), count, to);
       if (step == 3) return gather<T>(from, std::integral_constant<std::int64_t, 3>(), count, to);
       if (step == 4) return gather<T>(from, std::integral_constant<std::int64_t, 4>(), count, to);
@@ -112,25 +113,35 @@ void sum_strided(const std::byte* from, std::int64_t step, std::int64_t size, st
   });
 }
 
-RCACHE_KERNEL void apply_nodata_rule(const NodataRule& rule, std::byte* elements, std::int64_t count) {
+// The row's bytes are differences, and lie in planes with the most significant first.
+void undo_float_predictor(std::byte* row, std::int64_t samples, std::int64_t size, std::int64_t count, std::byte* to) {
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    std::uint8_t sum = 0;
+    for (std::int64_t i = sample; i < count * size; i += samples) store(row, i, sum += load<std::uint8_t>(row, i));
+  }
+  const bool swap = std::endian::native == std::endian::little;
+  unshuffle(row + (swap ? (size - 1) * count : 0), swap ? -count : count, size, count, to);
+}
+
+RCACHE_KERNEL void apply_nodata_rule(const NodataRule& rule, const std::byte* from, std::int64_t count, std::byte* to) {
   using enum ElementType;
   switch (rule.type) {
     case kUInt8:
-      return replace_invalid<std::uint8_t>(rule, elements, count);
+      return replace_invalid<std::uint8_t>(rule, from, count, to);
     case kInt8:
-      return replace_invalid<std::int8_t>(rule, elements, count);
+      return replace_invalid<std::int8_t>(rule, from, count, to);
     case kUInt16:
-      return replace_invalid<std::uint16_t>(rule, elements, count);
+      return replace_invalid<std::uint16_t>(rule, from, count, to);
     case kInt16:
-      return replace_invalid<std::int16_t>(rule, elements, count);
+      return replace_invalid<std::int16_t>(rule, from, count, to);
     case kUInt32:
-      return replace_invalid<std::uint32_t>(rule, elements, count);
+      return replace_invalid<std::uint32_t>(rule, from, count, to);
     case kInt32:
-      return replace_invalid<std::int32_t>(rule, elements, count);
+      return replace_invalid<std::int32_t>(rule, from, count, to);
     case kFloat32:
-      return replace_invalid<float>(rule, elements, count);
+      return replace_invalid<float>(rule, from, count, to);
     case kFloat64:
-      return replace_invalid<double>(rule, elements, count);
+      return replace_invalid<double>(rule, from, count, to);
     default:
       return;
   }

@@ -24,6 +24,9 @@ void copy_strided(const std::byte* from, std::int64_t step, std::int64_t size, s
 void sum_strided(const std::byte* from, std::int64_t step, std::int64_t size, std::int64_t skip, std::int64_t count,
                  std::byte* to);
 
+// Undoes TIFF's floating-point predictor on a row of `count` elements, with `samples` to a pixel. It spoils `row`.
+void undo_float_predictor(std::byte* row, std::int64_t samples, std::int64_t size, std::int64_t count, std::byte* to);
+
 // Which values give way to the nodata value: NaN, and those below `lowest` or above `highest`.
 struct NodataRule {
   ElementType type = ElementType::kUInt8;
@@ -32,8 +35,8 @@ struct NodataRule {
   double lowest = 0;
   double highest = 0;
 };
-// The rule's numbers must fit the type.
-void apply_nodata_rule(const NodataRule& rule, std::byte* elements, std::int64_t count);
+// Copies elements under the rule, whose numbers must fit the type.
+void apply_nodata_rule(const NodataRule& rule, const std::byte* from, std::int64_t count, std::byte* to);
 
 // HDF5's variant, over big-endian words.
 std::uint32_t fletcher32(std::span<const std::byte> bytes);

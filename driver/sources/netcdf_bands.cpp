@@ -48,39 +48,55 @@ std::optional<std::pair<double, double>> limits_of(ElementType type) {
   return std::nullopt;
 }
 
-// The driver takes valid_range from the text that it shows, which has fewer digits than the attribute. An end that
-// is not certain is NaN.
-std::optional<std::pair<double, double>> valid_range(hid_t dataset, const SourceLayers& layers) {
-  if (!CPLFetchBool(layers.file->request().options.List(), "HONOUR_VALID_RANGE", true)) return std::nullopt;
-  if (const std::vector<double> stored = numbers_attribute(dataset, "valid_range"); stored.size() == 2) {
-    const char* const text = layers.bands.front()->GetMetadataItem("valid_range");
-    const CPLStringList shown(CSLTokenizeString2(text == nullptr ? "" : text, "{,}", 0));
-    // An .aux.xml file may have changed the text since. Unsigned shorts are shown as such.
-    const auto end = [&](std::size_t which) -> double {
-      const double value = shown.size() == 2 ? CPLAtof(shown[static_cast<int>(which)]) : NAN;
-      return std::abs(value - stored[which]) <= 1e-6 * std::abs(value) || value == stored[which] + 65536 ? value : NAN;
-    };
-    return std::pair(end(0), end(1));
-  }
-  if (text_attribute(dataset, "valid_range").value_or("").starts_with('{')) return std::pair(NAN, NAN);
-  if (H5Aexists(dataset, "valid_min") <= 0 || H5Aexists(dataset, "valid_max") <= 0) return std::nullopt;
-  return std::pair(number_attribute(dataset, "valid_min").value_or(NAN),
-                   number_attribute(dataset, "valid_max").value_or(NAN));
+// The number that the driver takes an attribute for. NaN where that is not certain.
+std::optional<double> as_number(const Attribute& attribute) {
+  if (!attribute.numbers.empty()) return attribute.numbers.front();
+  if (attribute.texts.size() != 1) return attribute.texts.empty() ? std::nullopt : std::optional<double>(NAN);
+  const char* const text = attribute.texts.front().c_str();
+  return CPLGetValueType(text) == CPL_VALUE_STRING ? std::nullopt : std::optional(CPLAtof(text));
 }
 
-// The nodata value that the driver writes into pixels: its own, never one from an .aux.xml file, and else 0.
+// The driver prints an attribute, with fewer digits than it has, and reads valid_range from that text.
+std::string as_printed(const Attribute& attribute) {
+  std::vector<std::string> items = attribute.texts;
+  for (const double number : attribute.numbers) {
+    items.emplace_back(attribute.single_precision ? CPLSPrintf("%.8g", number) : CPLSPrintf("%.16g", number));
+  }
+  std::string text;
+  for (const std::string& item : items) text += item + ',';
+  if (!text.empty()) text.pop_back();
+  return items.size() > 1 ? '{' + text + '}' : text;
+}
+
+// An end that is not certain is NaN.
+std::optional<std::pair<double, double>> valid_range(hid_t dataset, const SourceLayers& layers) {
+  if (!CPLFetchBool(layers.file->request().options.List(), "HONOUR_VALID_RANGE", true)) return std::nullopt;
+  if (const std::string text = as_printed(Attribute::of(dataset, "valid_range"));
+      text.starts_with('{') && text.ends_with('}')) {
+    const CPLStringList ends(CSLTokenizeString2(text.substr(1, text.size() - 2).c_str(), ",", 0));
+    if (ends.size() == 2 && CPLGetValueType(ends[0]) != CPL_VALUE_STRING &&
+        CPLGetValueType(ends[1]) != CPL_VALUE_STRING) {
+      return std::pair(CPLAtof(ends[0]), CPLAtof(ends[1]));
+    }
+  }
+  const std::optional<double> lowest = as_number(Attribute::of(dataset, "valid_min"));
+  const std::optional<double> highest = as_number(Attribute::of(dataset, "valid_max"));
+  return lowest && highest ? std::optional(std::pair(*lowest, *highest)) : std::nullopt;
+}
+
+// The nodata value that the driver writes into pixels: its own, and else 0. It shows one from an .aux.xml file only if
+// it has none of its own.
 std::optional<double> own_nodata(hid_t dataset, GDALRasterBand& band) {
   int found = FALSE;
   const double shown = band.GetNoDataValue(&found);
   if (found == FALSE) return 0.0;
-  constexpr std::array kDefaultFills = {-32767.0, 65535.0, -2147483647.0, 4294967295.0, 9.9692099683868690e+36};
-  const bool own = H5Aexists(dataset, "_FillValue") > 0 || number_attribute(dataset, "missing_value") ||
-                   std::ranges::find(kDefaultFills, shown) != kDefaultFills.end();
+  const char* const name = H5Aexists(dataset, "_FillValue") > 0 ? "_FillValue" : "missing_value";
+  const bool own = !nodata_from_sidecar(band) || !Attribute::of(dataset, name).numbers.empty();
   return own ? std::optional(shown) : std::nullopt;
 }
 
-// The coordinate variable of the rows.
-Hdf5Id row_coordinate(hid_t dataset) {
+// The variable, or the mere dimension, that describes an axis.
+Hdf5Id coordinate_of(hid_t dataset, std::size_t axis) {
   std::vector<hvl_t> scales(shape_of(dataset).size());
   const Hdf5Id attribute(H5Aopen(dataset, "DIMENSION_LIST", H5P_DEFAULT));
   const Hdf5Id space(H5Aget_space(attribute.get()));
@@ -89,10 +105,26 @@ Hdf5Id row_coordinate(hid_t dataset) {
       H5Aread(attribute.get(), type.get(), scales.data()) < 0) {
     return Hdf5Id();
   }
-  const hvl_t& rows = scales[scales.size() - 2];
-  Hdf5Id coordinate(rows.len == 1 ? H5Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, rows.p) : H5I_INVALID_HID);
+  const hvl_t& wanted = scales[axis];
+  Hdf5Id coordinate(wanted.len == 1 ? H5Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, wanted.p) : H5I_INVALID_HID);
   for (const hvl_t& scale : scales) H5free_memory(scale.p);
   return coordinate;
+}
+
+// Empty for an invalid object.
+std::string name_of(const Hdf5Id& object) {
+  std::array<char, 1024> name{};
+  return H5Iget_name(object.get(), name.data(), name.size()) < 0 ? "" : last_part(name.data());
+}
+
+// Whether the geotransform can only have come from the coordinates. Then so has the orientation.
+bool geotransform_is_from_coordinates(const SourceFile& file) {
+  GDALDataset& source = file.dataset();
+  for (const char* const* item = source.GetMetadata(); item != nullptr && *item != nullptr; ++item) {
+    const CPLString key = CPLString(std::string(*item, std::strcspn(*item, "="))).tolower();
+    if (key.ends_with("#geotransform") || key.ends_with("#northernmost_northing")) return false;
+  }
+  return !file.is_edited() && !has_geotransform_from_sidecar(source);
 }
 
 }  // namespace
@@ -121,18 +153,26 @@ bool may_be_longitude(GDALRasterBand& band) {
   return is_longitude(item("NETCDF_VARNAME").value_or(""), item);
 }
 
-void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable) {
+bool bands_come_first(hid_t dataset, const SourceLayers& layers) {
+  const std::vector<hsize_t> shape = shape_of(dataset);
+  if (shape.size() != 3 || shape[0] != shape[1] || shape[1] != shape[2]) return true;
+  const char* const axes_of_bands = layers.file->dataset().GetMetadataItem("NETCDF_DIM_EXTRA");
+  return axes_of_bands != nullptr && !layers.file->is_edited() &&
+         axes_of_bands == '{' + name_of(coordinate_of(dataset, 0)) + '}';
+}
+
+void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5View& view) {
   GDALRasterBand& band = *layers.bands.front();
-  NodataRule rule{variable.stored.type};
+  NodataRule rule{layers.in_blocks(1).type};
   if (kBytesMayBeSigned && rule.type == ElementType::kUInt8 && layers.structure("PIXELTYPE") == "SIGNEDBYTE")
     rule.type = ElementType::kInt8;
-  if (rule.type == ElementType::kUInt8 && variable.is_signed) {
-    variable.obstacle = "the driver reads its signed bytes as unsigned";
+  if (rule.type == ElementType::kUInt8 && view.variable->stored.type == ElementType::kInt8) {
+    view.obstacle = "the driver reads its signed bytes as unsigned";
     return;
   }
   const bool floating = GDALDataTypeIsFloating(band.GetRasterDataType()) != 0;
   auto range = valid_range(dataset, layers);
-  if (range && rule.type == ElementType::kUInt16 && variable.is_signed) {
+  if (range && rule.type == ElementType::kUInt16 && view.variable->stored.type == ElementType::kInt16) {
     for (double* const end : {&range->first, &range->second}) *end += *end < 0 ? 65536 : 0;
   }
   if (range && range->first > range->second) range.reset();
@@ -144,7 +184,7 @@ void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& v
     return value >= limits->first && value <= limits->second && (floating || value == std::round(value));
   };
   if (!nodata || (!floating && !fits(*nodata)) || (range && (!fits(range->first) || !fits(range->second)))) {
-    variable.obstacle = "its valid range or nodata value is unusual";
+    view.obstacle = "its valid range or nodata value is unusual";
     return;
   }
   rule.nodata = *nodata;
@@ -154,7 +194,7 @@ void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& v
     rule.lowest = range->first == rule.nodata ? limits->first : range->first;
     rule.highest = range->second == rule.nodata ? limits->second : range->second;
   }
-  variable.nodata_rule = rule;
+  view.nodata_rule = rule;
 }
 
 std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLayers& layers) {
@@ -162,34 +202,29 @@ std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLaye
   const auto rows = static_cast<hsize_t>(source.GetRasterYSize());
   std::array<double, 6> transform{};
   if (rows == 1) return false;
-  if (CPLString(decoding_options()).find("GDAL_NETCDF_BOTTOMUP") != std::string::npos ||
-      source.GetMetadata("GEOLOCATION") != nullptr || GDALGetGeoTransform(&source, transform.data()) != CE_None) {
+  if (const char* const option = layers.file->option_at_open("GDAL_NETCDF_BOTTOMUP")) return CPLTestBool(option);
+  if (GDALGetGeoTransform(&source, transform.data()) != CE_None || !geotransform_is_from_coordinates(*layers.file)) {
     return std::nullopt;
   }
-  const Hdf5Id coordinate = row_coordinate(dataset);
+  const Hdf5Id coordinate = coordinate_of(dataset, shape_of(dataset).size() - 2);
+  const auto text_of = [&](const char* name) {
+    const Attribute attribute = Attribute::of(coordinate.get(), name);
+    return attribute.texts.size() == 1 ? std::optional(attribute.texts.front()) : std::nullopt;
+  };
   std::vector<double> y(rows);
-  std::array<char, 256> name{};
   if (!coordinate.valid() || shape_of(coordinate.get()) != std::vector{rows} ||
-      H5Iget_name(coordinate.get(), name.data(), name.size()) < 0 ||
-      is_longitude(last_part(name.data()), std::bind_front(text_attribute, coordinate.get())) ||
+      is_longitude(name_of(coordinate), text_of) || H5Aexists(coordinate.get(), "scale_factor") != 0 ||
       H5Dread(coordinate.get(), H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, y.data()) < 0) {
     return std::nullopt;
   }
-  // The driver has used the coordinates if its geotransform is theirs, north up.
+  // If the driver has switched the axes, or changed the units, the geotransform is not theirs, north up.
   const double step = transform[5];
   const auto is_at = [&](double value, double row) { return std::abs(transform[3] + row * step - value) < -step / 4; };
   if (!is_at(std::max(y.front(), y.back()), 0.5) ||
       !is_at(std::min(y.front(), y.back()), static_cast<double>(rows) - 0.5)) {
     return std::nullopt;
   }
-  if (y.front() < y.back()) return true;
-  // Upside down is its default, which stands if it has taken the same geotransform from elsewhere.
-  for (const char* const* item = source.GetMetadata(); item != nullptr && *item != nullptr; ++item) {
-    const std::string_view key(*item, std::strcspn(*item, "="));
-    if (key.ends_with("#GeoTransform") || key.ends_with("#Northernmost_Northing")) return std::nullopt;
-  }
-  const CPLStringList files(source.GetFileList());
-  return files.size() == 1 ? std::optional(false) : std::nullopt;
+  return y.front() < y.back();
 }
 
 }  // namespace rcache

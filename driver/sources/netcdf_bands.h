@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "sources/hdf5_variable.h"
+#include "sources/hdf5_view.h"
 #include "sources/route.h"
 
 // How GDAL's netCDF driver turns a variable into bands.
@@ -16,10 +16,13 @@ std::string find_netcdf_variable(hid_t file, const SourceLayers& layers);
 // Whether the driver may take 360 off the variable's values, which it decides at the first block that it reads.
 bool may_be_longitude(GDALRasterBand& band);
 
-// Sets the variable's nodata rule, or its obstacle if the driver's is not certain.
-void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5Variable& variable);
+// False if the driver may take the last of three equally long axes for the bands.
+bool bands_come_first(hid_t dataset, const SourceLayers& layers);
 
-// Whether the driver turns the grid upside down, where the coordinates leave no doubt.
+// Sets the view's nodata rule, or its obstacle if the driver's is not certain.
+void find_nodata_rule(hid_t dataset, const SourceLayers& layers, Hdf5View& view);
+
+// Whether the driver turns the grid upside down, where an option or the coordinates leave no doubt.
 std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceLayers& layers);
 
 }  // namespace rcache

@@ -17,8 +17,11 @@ constexpr int kTriesInALargeOne = 12;
 
 class Probe {
  public:
-  Probe(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers)
-      : layers_(layers), provider_(variable), grid_(provider_.describe({})) {}
+  Probe(const Hdf5View& view, const SourceLayers& layers)
+      : layers_(layers),
+        rule_(view.nodata_rule),
+        provider_(layers.file->version(), view.variable, 1),
+        grid_(provider_.describe({})) {}
 
   std::optional<bool> run() {
     const std::int64_t slabs = grid_.chunk_count() / grid_.rows().chunks() / grid_.columns().chunks();
@@ -39,9 +42,7 @@ class Probe {
       }
     }
     // Either way gives the same if the variable is symmetric, or if its only chunk cannot be read.
-    // In a cube with equal sides, only the driver's pixels show which axis it takes for the bands.
-    const bool cubic = grid_.layer_count() == grid_.rows().size && grid_.rows().size == grid_.columns().size;
-    return !asked_ && !cubic && (!met_damage_ || grid_.chunk_count() == 1) ? std::optional(false) : answer_;
+    return !asked_ && (!met_damage_ || grid_.chunk_count() == 1) ? std::optional(false) : answer_;
   }
 
  private:
@@ -76,19 +77,23 @@ class Probe {
     return count;
   }
 
-  // Empty for a damaged chunk, which the read that needs it will report.
+  // As the driver would show them. Empty for a damaged chunk, which the read that needs it will report.
   std::vector<std::byte> read(const ChunkRegion& chunk, const Box& part) {
     std::vector<std::byte> elements(static_cast<std::size_t>(part.elements() * grid_.element_size()));
     try {
       provider_.read_part(grid_, chunk, part, elements);
     } catch (const DamagedChunk&) {
       met_damage_ = true;
-      elements.clear();
+      return {};
     }
-    return elements;
+    if (!rule_) return elements;
+    std::vector<std::byte> shown(elements.size());
+    apply_nodata_rule(*rule_, elements.data(), part.elements(), shown.data());
+    return shown;
   }
 
   const SourceLayers& layers_;
+  const std::optional<NodataRule>& rule_;
   Hdf5Provider provider_;
   const ChunkGrid grid_;
   bool asked_ = false;  // the driver
@@ -98,8 +103,8 @@ class Probe {
 
 }  // namespace
 
-std::optional<bool> orientation_from_pixels(const std::shared_ptr<Hdf5Variable>& variable, const SourceLayers& layers) {
-  return Probe(variable, layers).run();
+std::optional<bool> orientation_from_pixels(const Hdf5View& view, const SourceLayers& layers) {
+  return Probe(view, layers).run();
 }
 
 }  // namespace rcache

@@ -1,8 +1,39 @@
 #include "sources/route.h"
 
+#include <gdal_pam.h>
+
+#include <bit>
+
 #include "gdal_versions.h"
+#include "options.h"
 
 namespace rcache {
+namespace {
+
+// What tells bands apart that are found under one name, whenever the driver has read its options.
+std::string traits_of(const SourceLayers& layers) {
+  GDALRasterBand& band = *layers.bands.front();
+  int width = 0;
+  int height = 0;
+  band.GetBlockSize(&width, &height);
+  std::string text =
+      layers.path.stays_in_root() ? "" : layers.structure("NBITS") + layers.structure("SOURCE_COLOR_SPACE");
+  for (const int number : {static_cast<int>(layers.bands.size()), band.GetXSize(), band.GetYSize(), width, height,
+                           static_cast<int>(band.GetRasterDataType())}) {
+    text += ' ' + std::to_string(number);
+  }
+  return text;
+}
+
+SourceKey key_without_files(const SourceLayers& layers) {
+  const std::string& selector = layers.file->name().selector;
+  const std::string path = layers.path.text();
+  const std::string label = selector + (selector.empty() || path.empty() ? "" : " ") + path;
+  return {.label = label.empty() ? "bands" : label,
+          .decoder = layers.file->decoder() + as_text(layers.late_option) + traits_of(layers)};
+}
+
+}  // namespace
 
 std::string SourceLayers::structure(const char* name) const {
   const char* value = bands.front()->GetMetadataItem(name, "IMAGE_STRUCTURE");
@@ -23,6 +54,43 @@ VariableDescriptor SourceLayers::in_blocks(std::int64_t depth) const {
   return {{}, *type, {std::ssize(bands), band.GetYSize(), band.GetXSize()}, {depth, height, width}};
 }
 
+VariableDescriptor SourceLayers::whole(std::int64_t depth) const {
+  VariableDescriptor descriptor = in_blocks(depth);
+  descriptor.chunk_shape = {depth, descriptor.shape[1], descriptor.shape[2]};
+  return descriptor;
+}
+
+std::vector<GDALRasterBand*> SourceLayers::twins_in(GDALDataset& other) const {
+  SourceLayers twins{.path = path, .bands = {path.find_in(other)}};
+  GDALDataset* const dataset = twins.bands.front() == nullptr ? nullptr : twins.bands.front()->GetDataset();
+  if (twins.bands.front() == nullptr || (dataset == nullptr && bands.size() > 1)) return {};
+  for (int number = 2; bands.size() > 1 && number <= dataset->GetRasterCount(); ++number) {
+    twins.bands.push_back(dataset->GetRasterBand(number));
+  }
+  return traits_of(twins) == traits_of(*this) ? twins.bands : std::vector<GDALRasterBand*>();
+}
+
+std::string nodata_text(std::span<GDALRasterBand* const> bands) {
+  std::string text;
+  for (GDALRasterBand* const band : bands) {
+    int found = FALSE;
+    const GDALDataType type = band->GetRasterDataType();
+    const std::string value = type == GDT_Int64 ? std::to_string(band->GetNoDataValueAsInt64(&found))
+                              : type == GDT_UInt64
+                                  ? std::to_string(band->GetNoDataValueAsUInt64(&found))
+                                  : std::to_string(std::bit_cast<std::uint64_t>(band->GetNoDataValue(&found)));
+    if (found != FALSE) text += std::to_string(band->GetBand()) + '=' + value + ' ';
+  }
+  return text;
+}
+
+bool nodata_from_sidecar(GDALRasterBand& band) {
+  int found = FALSE;
+  if (auto* const with_sidecar = dynamic_cast<GDALPamRasterBand*>(&band))
+    with_sidecar->GDALPamRasterBand::GetNoDataValue(&found);
+  return found != FALSE;
+}
+
 Route Route::through_source(std::string reason) {
   Route route;
   route.reason = std::move(reason);
@@ -33,21 +101,27 @@ Route Route::cached(const SourceLayers& layers, bool depends_on_sidecars) {
   SourceFile& file = *layers.file;
   Route route;
   route.product = file.shared_product();
-  std::optional<std::string> sidecars = "";
-  if (route.product && (depends_on_sidecars || !layers.path.stays_in_root())) {
-    if (!layers.remote()) {
-      sidecars = file.sidecar_versions(file.dataset());
-    } else if (depends_on_sidecars || !layers.container.empty() || layers.bands.front()->GetDataset() == nullptr) {
-      // Looking for sidecars would cost requests, so only what lies in the file itself is shared.
-      sidecars.reset();
-    }
+  if (!route.product || !file.files()) return for_one_handle(layers);
+  route.key = key_without_files(layers);
+  route.key.files = *file.files();
+  route.shared = true;
+  if (!depends_on_sidecars && layers.path.stays_in_root()) return route;
+  if (layers.remote()) {
+    // Looking for sidecars would cost requests, so only what lies in the file itself is shared.
+    const bool inside =
+        !depends_on_sidecars && layers.container.empty() && layers.bands.front()->GetDataset() != nullptr;
+    return inside ? std::move(route) : for_one_handle(layers);
   }
-  route.shared = route.product && sidecars;
-  if (!route.shared) route.product = file.private_product();
-  const std::string& selector = file.name().selector;
-  route.variable = selector + (selector.empty() || layers.path.text().empty() ? "" : " ") + layers.path.text();
-  if (route.variable.empty()) route.variable = "bands";
-  route.variable += '\n' + file.name().prefix + sidecars.value_or("");
+  const auto sidecars = file.sidecars(file.dataset());
+  if (!sidecars) return for_one_handle(layers);
+  std::ranges::copy(*sidecars, std::back_inserter(route.key.files));
+  return route;
+}
+
+Route Route::for_one_handle(const SourceLayers& layers) {
+  Route route;
+  route.product = layers.file->private_product();
+  route.key = key_without_files(layers);
   return route;
 }
 

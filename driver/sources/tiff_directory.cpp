@@ -1,10 +1,20 @@
 #include "sources/tiff_directory.h"
 
+#include <gdal.h>
+
+#include <algorithm>
 #include <cstdio>
 
 #include "rcache/buffer.h"
+#include "sources/codec_pipeline.h"
+#include "sources/kernels.h"
 
 namespace rcache {
+namespace {
+
+bool is_deflate(std::uint16_t codec) { return codec == COMPRESSION_ADOBE_DEFLATE || codec == COMPRESSION_DEFLATE; }
+
+}  // namespace
 
 TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file) {
   const auto complain = [](TIFF*, void* self, const char*, const char*, va_list) {
@@ -35,6 +45,12 @@ TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file)
       (offset != 0 && TIFFCurrentDirOffset(tiff_.get()) != offset && TIFFSetSubDirectory(tiff_.get(), offset) == 0)) {
     throw UseSourceDriver("libtiff cannot read the directory");
   }
+  const auto codec = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+  if (is_deflate(codec) || codec == COMPRESSION_LZW || codec == COMPRESSION_ZSTD || codec == COMPRESSION_LZMA) {
+    predictor_ = tag<std::uint16_t>(TIFFTAG_PREDICTOR);
+  }
+  // Summing while the samples are copied out saves a pass over them.
+  if (leaves_differences()) TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE);
 }
 
 bool TiffDirectory::may_lack_blocks(std::uint32_t most_blocks) const {
@@ -47,15 +63,11 @@ bool TiffDirectory::may_lack_blocks(std::uint32_t most_blocks) const {
   return false;
 }
 
-bool TiffDirectory::take_over_predictor() {
-  if (differenced_) return true;
-  const auto codec = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
-  const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
-  if (codec == COMPRESSION_NONE || codec == COMPRESSION_PACKBITS || format == SAMPLEFORMAT_COMPLEXINT ||
-      format == SAMPLEFORMAT_COMPLEXIEEEFP || tag<std::uint16_t>(TIFFTAG_PREDICTOR) != PREDICTOR_HORIZONTAL) {
-    return false;
-  }
-  return differenced_ = TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE) != 0;
+bool TiffDirectory::lacks(RawFile& file, std::uint32_t block) {
+  file_ = &file;
+  int failed = 0;
+  return TIFFGetStrileByteCountWithErr(tiff_.get(), block, &failed) == 0 && failed == 0 &&
+         TIFFGetStrileOffsetWithErr(tiff_.get(), block, &failed) == 0 && failed == 0 && !complained_;
 }
 
 Range TiffDirectory::extent_of(RawFile& file, std::uint32_t block) {
@@ -67,7 +79,7 @@ Range TiffDirectory::extent_of(RawFile& file, std::uint32_t block) {
   return {static_cast<std::int64_t>(offset), static_cast<std::int64_t>(size)};
 }
 
-bool TiffDirectory::decode(RawFile& file, std::uint32_t block, std::span<std::byte> target) {
+bool TiffDirectory::decode(RawFile& file, std::uint32_t block, std::span<std::byte> target, std::int64_t row_bytes) {
   complained_ = false;
   const auto size = static_cast<tmsize_t>(target.size());
   const Range stored = extent_of(file, block);
@@ -78,9 +90,29 @@ bool TiffDirectory::decode(RawFile& file, std::uint32_t block, std::span<std::by
   }
   // libtiff would keep a buffer of its own for as long as the directory is open.
   const Buffer bytes = Buffer::scratch(stored.count);
-  return file.read(static_cast<std::uint64_t>(stored.start), bytes.span()) == bytes.span().size() &&
-         TIFFReadFromUserBuffer(tiff_.get(), block, bytes.data(), bytes.size(), target.data(), size) != 0 &&
+  if (file.read(static_cast<std::uint64_t>(stored.start), bytes.span()) != bytes.span().size()) return false;
+  if (is_deflate(tag<std::uint16_t>(TIFFTAG_COMPRESSION))) return inflate(bytes.span(), target, row_bytes);
+  return TIFFReadFromUserBuffer(tiff_.get(), block, bytes.data(), bytes.size(), target.data(), size) != 0 &&
          !complained_;
+}
+
+// libtiff takes a stream that is too long for a success, although it leaves the end of the target unwritten.
+bool TiffDirectory::inflate(std::span<const std::byte> stored, std::span<std::byte> target,
+                            std::int64_t row_bytes) const {
+  if (!inflate_exactly(stored, target)) return false;
+  const int size = tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) / (is_complex() ? 16 : 8);
+  if (predictor_ == PREDICTOR_FLOATINGPOINT) {
+    const bool interleaved = tag<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG;
+    const std::int64_t samples = interleaved ? tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) : 1;
+    const Buffer planes = Buffer::scratch(row_bytes);
+    for (std::byte* row = target.data(); row < target.data() + target.size(); row += row_bytes) {
+      std::copy_n(row, row_bytes, planes.data());
+      undo_float_predictor(planes.data(), samples, size, row_bytes / size, row);
+    }
+  } else if (TIFFIsByteSwapped(tiff_.get()) != 0) {
+    GDALSwapWordsEx(target.data(), size, target.size() / static_cast<std::size_t>(size), size);
+  }
+  return true;
 }
 
 }  // namespace rcache

@@ -28,24 +28,33 @@ class TiffDirectory {
   }
   bool tiled() const { return TIFFIsTiled(tiff_.get()) != 0; }
 
+  bool is_complex() const {
+    const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    return format == SAMPLEFORMAT_COMPLEXINT || format == SAMPLEFORMAT_COMPLEXIEEEFP;
+  }
+  std::uint16_t predictor() const { return predictor_; }
+
   // Looks only if there are at most this many.
   bool may_lack_blocks(std::uint32_t most_blocks) const;
+  // Whether the file says that it leaves this strip or tile out.
+  bool lacks(RawFile& file, std::uint32_t block);
   // Where a strip or tile lies in the file. Empty if it is absent, or does not fit.
   Range extent_of(RawFile& file, std::uint32_t block);
 
-  // Makes libtiff leave horizontal differences as they are, if the image has them, and tells whether it has.
-  bool take_over_predictor();
-
+  // Whether decode() leaves each sample as its difference to the one on its left.
+  bool leaves_differences() const { return predictor_ == PREDICTOR_HORIZONTAL; }
   // Decompresses a strip or tile into the machine's byte order. False if it is absent, or anything is odd about it.
-  bool decode(RawFile& file, std::uint32_t block, std::span<std::byte> target);
+  bool decode(RawFile& file, std::uint32_t block, std::span<std::byte> target, std::int64_t row_bytes);
 
  private:
   static TiffDirectory& from(thandle_t handle) { return *static_cast<TiffDirectory*>(handle); }
 
+  bool inflate(std::span<const std::byte> stored, std::span<std::byte> target, std::int64_t row_bytes) const;
+
   RawFile* file_;
   std::uint64_t position_ = 0;
   bool complained_ = false;
-  bool differenced_ = false;
+  std::uint16_t predictor_ = PREDICTOR_NONE;
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
 };
 

@@ -8,7 +8,9 @@
 #include <span>
 #include <string>
 
-#include "source_file.h"
+#include "file_version.h"
+#include "sources/borrowed_options.h"
+#include "use_source_driver.h"
 
 namespace rcache {
 
@@ -16,9 +18,10 @@ namespace rcache {
 class VirtualFile {
  public:
   // Throws UseSourceDriver if it cannot.
-  static std::unique_ptr<VirtualFile> open(const std::string& path) {
+  static std::unique_ptr<VirtualFile> open(const FileVersion& version) {
+    const ImposedOptions as_at_open(version.options);
     auto file = std::make_unique<VirtualFile>();
-    file->handle_.reset(VSIFOpenL(path.c_str(), "rb"));
+    if (version.is_reachable()) file->handle_.reset(VSIFOpenL(version.path.c_str(), "rb"));
     if (!file->handle_) throw UseSourceDriver("the file cannot be opened again");
     return file;
   }

@@ -11,7 +11,7 @@ constexpr std::int64_t kAlwaysAllowed = std::int64_t{4} << 20;
 
 }  // namespace
 
-void WindowProvider::expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> chunks) {
+void WindowProvider::expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> chunks, std::size_t /*needed*/) {
   pixels_ = {};
   expected_.assign(chunks.begin(), chunks.end());
   std::ranges::sort(expected_);

@@ -10,10 +10,11 @@ namespace rcache {
 // them together as it would without the cache.
 class WindowProvider final : public GdalProvider {
  public:
-  WindowProvider(const SourceLayers& layers, VariableDescriptor descriptor, std::int64_t library_cache)
-      : GdalProvider(layers, std::move(descriptor), Access::kSerial, library_cache) {}
+  WindowProvider(const Route& route, const SourceLayers& layers, VariableDescriptor descriptor,
+                 std::int64_t library_cache)
+      : GdalProvider(route, layers, std::move(descriptor), Access::kSerial, library_cache) {}
 
-  void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks) override;
+  void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) override;
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
 

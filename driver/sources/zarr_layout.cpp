@@ -44,6 +44,7 @@ std::optional<ZarrLayout> array_in(const fs::path& folder) {
 
   ZarrLayout layout;
   layout.folder = folder;
+  layout.version_2 = version_2;
   layout.shape = extents_of(json.GetArray("shape"));
   if (version_2) {
     layout.file_shape = extents_of(json.GetArray("chunks"));
@@ -116,6 +117,7 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
     return std::nullopt;
   }
   layout.root = root;
+  layout.array_name = layout.folder.substr(layout.root.size());
   const fs::path folder = layout.folder;
   layout.metadata_files = {folder / ".zarray", folder / ".zattrs", folder / "zarr.json", root / ".zmetadata",
                            root / "zarr.json"};
@@ -134,7 +136,11 @@ std::optional<ZarrLayout> ZarrLayout::find_in(GDALGroup& root, const DatasetName
   if (found.size() != 1) return std::nullopt;
   ZarrLayout layout;
   layout.root = name.path;
-  layout.folder = name.path + found.front()->GetFullName();
+  // The description of an array lies beside its chunks. One that is opened by its own folder has a name all the same.
+  const fs::path description = found.front()->GetFilename();
+  layout.version_2 = description.filename() == ".zarray";
+  layout.array_name = found.front()->GetFullName();
+  layout.folder = description.parent_path();
   for (const auto& axis : found.front()->GetDimensions())
     layout.shape.push_back(static_cast<std::int64_t>(axis->GetSize()));
   for (const GUInt64 size : found.front()->GetBlockSize()) layout.file_shape.push_back(static_cast<std::int64_t>(size));

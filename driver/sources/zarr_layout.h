@@ -14,6 +14,7 @@ namespace rcache {
 // Where a Zarr array of version 2 or 3 keeps its chunks.
 struct ZarrLayout {
   std::string root;                         // the folder that GDAL was asked to open
+  std::string array_name;                   // within that; empty if it is that folder
   std::string folder;                       // the array's
   std::vector<std::int64_t> slice;          // the indexes on the leading axes that the dataset's name gives
   std::vector<std::string> metadata_files;  // that GDAL may consult; not all exist
@@ -21,7 +22,8 @@ struct ZarrLayout {
   Extents file_shape;  // of a chunk, or of a shard
   std::string key_prefix;
   std::string separator;
-  std::string codec;     // empty if it is not compressed, or not known
+  std::string codec;  // empty if it is not compressed, or not known
+  bool version_2 = false;
   bool one_row = false;  // the array has one axis; the shapes here have a row axis before it
 
   // None unless the name leads to exactly one array, laid out in a known way.

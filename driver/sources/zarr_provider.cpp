@@ -2,20 +2,19 @@
 // depth. The variable is the whole array, so the datasets that show one slice each share its chunks.
 
 #include <algorithm>
+#include <cstring>
 #include <mutex>
-#include <unordered_map>
 
 #include "gdal_versions.h"
+#include "options.h"
+#include "sources/borrowed_options.h"
 #include "sources/formats.h"
 #include "sources/gdal_provider.h"
 #include "sources/quiet_errors.h"
-#include "sources/zarr_layout.h"
+#include "sources/zarr_chunk_check.h"
 
 namespace rcache {
 namespace {
-
-// A handle forgets which chunks it has checked once there are more than this.
-constexpr std::size_t kMostVersions = 1 << 16;
 
 // None if a file is too new for later edits to show.
 std::optional<std::string> version_of(const std::vector<std::string>& paths) {
@@ -28,30 +27,43 @@ std::optional<std::string> version_of(const std::vector<std::string>& paths) {
   return version;
 }
 
-GDALDatasetUniquePtr open_tree(const std::string& root, const CPLStringList& options) {
+GDALDatasetUniquePtr open_tree(const std::string& root, const SourceFile& file) {
+  const ImposedOptions as_at_open(file.version().options);
   constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
   // A server need not answer for a folder, and the prefix keeps GDAL from asking.
   const std::string name = place_of(root) == Place::kNetwork ? "ZARR:\"" + root + '"' : root;
-  return GDALDatasetUniquePtr(
-      GDALDataset::Open(name.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL, kDriver.data(), options.List()));
+  return GDALDatasetUniquePtr(GDALDataset::Open(name.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL,
+                                                kDriver.data(), file.request().options.List()));
 }
 
 struct ZarrArray {
   GDALDatasetUniquePtr dataset;
   std::shared_ptr<GDALMDArray> array;
+  // The array keeps the last chunk that it has read.
+  std::int64_t last_index = -1;
+  std::uint64_t last_version = 0;
 };
+
+bool is_all_fill(const GDALMDArray& array, std::span<const std::byte> elements) {
+  const std::size_t size = array.GetDataType().GetSize();
+  const std::array<std::byte, 16> zero{};
+  const void* const fill = array.GetRawNoDataValue();
+  return std::memcmp(elements.data(), fill != nullptr ? fill : zero.data(), size) == 0 &&
+         std::memcmp(elements.data(), elements.data() + size, elements.size() - size) == 0;
+}
 
 class ZarrProvider final : public DriverCaller {
  public:
-  ZarrProvider(const SourceLayers& layers, ZarrLayout layout, std::string metadata_version)
-      : DriverCaller(2 * ChunkGrid({{}, layers.in_blocks(1).type, layout.shape, layout.file_shape}).chunk_bytes()),
+  ZarrProvider(const Route& route, const SourceLayers& layers, ZarrLayout layout, std::string metadata_version)
+      : DriverCaller(route, layers,
+                     2 * ChunkGrid({{}, layers.in_blocks(1).type, layout.shape, layout.file_shape}).chunk_bytes(), 0),
         bands_(layers.in_blocks(1)),
         type_(layers.bands.front()->GetRasterDataType()),
-        options_(layers.file->request().options),
         file_(*layers.file),
         layout_(std::move(layout)),
         metadata_version_(std::move(metadata_version)),
-        arrays_([this] { return open_array(); }) {}
+        arrays_([this] { return open_array(); }),
+        check_(layout_) {}
 
   VariableDescriptor describe(const std::string& /*variable*/) override {
     VariableDescriptor descriptor{{}, bands_.type, {}, {}};
@@ -97,62 +109,101 @@ class ZarrProvider final : public DriverCaller {
     }
     const std::size_t first = layout_.one_row ? 1 : 0;
     const GDALExtendedDataType type = GDALExtendedDataType::Create(type_);
-    call_driver([&](const Verdict& verdict) {
-      arrays_.with([&](const ZarrArray& opened) {
-        verdict(opened.array->Read(&start[first], &count[first], nullptr, nullptr, type, target.data()));
-      });
-    });
-    if (remote()) file_.require_unchanged();
-    has_read_ = true;
+    const auto read = [&](ZarrArray& opened) {
+      const std::uint64_t version = present_version(chunk.offsets);
+      if (std::exchange(opened.last_index, chunk.index) == chunk.index && opened.last_version != version) {
+        opened = std::move(*open_array());
+      }
+      opened.last_version = version;
+      opened.last_index = chunk.index;
+      require_clean(
+          [&] { return opened.array->Read(&start[first], &count[first], nullptr, nullptr, type, target.data()); });
+      if (!remote()) return require_version(chunk.offsets, version, !is_all_fill(*opened.array, target));
+      if (!mostly_waits()) return;
+      if (!is_all_fill(*opened.array, target)) return check_.note_present(chunk.offsets);
+      if (server()->is_crowded() && !check_.confirms_fill(chunk.offsets)) throw DriverTrouble();
+    };
+    for (int attempt = 0;; ++attempt) {
+      try {
+        as_owner([&] { arrays_.with(read); });
+        has_read_ = true;
+        return;
+      } catch (const DriverTrouble&) {
+        // If helpers may have provoked it, they leave, and the handle's thread asks again.
+        if (!mostly_waits() || !server()->is_crowded()) throw;
+        server()->note_refusal();
+        check_.forget(chunk.offsets);
+        if (!on_owner_thread() || !Server::pause(attempt)) throw;
+      }
+    }
+  }
+
+  void confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t version) override {
+    DriverCaller::confirm(grid, index, version);
+    if (!remote()) require_version(grid.region_of(index).offsets, version, false);
   }
 
   // The first read looks for further files, and GDAL then remembers the answers for the other threads.
   int concurrency() const override { return remote() && !has_read_ ? 1 : most_handles(); }
-  bool remote() const override { return !file_.name().on_disk(); }
   bool mostly_waits() const override { return place_of(layout_.root) == Place::kNetwork; }
   std::int64_t working_bytes(const ChunkGrid& grid) const override { return grid.chunk_bytes(); }
 
-  // Each handle looks at a chunk's file once, before it reads the chunk or takes it from the cache.
+  // As the driver does, each request goes to a chunk's file, unless that is the last one that it has gone to.
   std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override {
     if (remote()) return 0;
     const std::lock_guard lock(mutex_);
-    if (const auto known = versions_.find(index); known != versions_.end()) return known->second;
-    if (versions_.size() >= kMostVersions) {
-      versions_.clear();
-      arrays_.clear();  // each keeps the last chunk that it decoded
-    }
-    const std::optional<std::string> version = version_of({layout_.file_at(grid.region_of(index).offsets)});
-    static std::atomic<std::uint64_t> unshared_versions = 0;
-    return versions_[index] =
-               version ? ChunkStore::Key::of(*version).low & ~kLocalVersion : ++unshared_versions | kLocalVersion;
+    if (std::exchange(last_index_, index) != index) last_version_ = present_version(grid.region_of(index).offsets);
+    return last_version_;
   }
 
  private:
+  static constexpr std::uint64_t kAbsent = 1;
+
+  // Each one is new while the file is too new for later edits to show.
+  std::uint64_t present_version(const Extents& offsets) const {
+    if (remote()) return 0;
+    const std::optional<FileStamp> stamp = FileStamp::of(layout_.file_at(offsets));
+    if (!stamp) return kAbsent;
+    static std::atomic<std::uint64_t> unshared_versions = 0;
+    return stamp->settle() ? ChunkStore::Key::of(stamp->text()).low & ~kLocalVersion
+                           : ++unshared_versions | kLocalVersion;
+  }
+
+  // Pixels of an absent chunk show that its file has come and gone.
+  void require_version(const Extents& offsets, std::uint64_t version, bool has_pixels) {
+    if ((version & kLocalVersion) != 0 || (present_version(offsets) == version && !(version == kAbsent && has_pixels)))
+      return;
+    const std::lock_guard lock(mutex_);
+    last_index_ = -1;
+    throw UseSourceDriver("a chunk's file has changed while it was read");
+  }
+
   std::unique_ptr<ZarrArray> open_array() const {
     auto opened = std::make_unique<ZarrArray>();
     const QuietErrors quiet;  // the handle's own open has reported the same
-    opened->dataset = open_tree(layout_.root, options_);
+    opened->dataset = open_tree(layout_.root, file_);
     if (const auto root = opened->dataset ? opened->dataset->GetRootGroup() : nullptr) {
-      const std::string path = layout_.folder.substr(layout_.root.size());
+      const std::string& path = layout_.array_name;
       const std::vector<std::string> names = path.empty() ? root->GetMDArrayNames() : std::vector<std::string>();
       opened->array = names.size() == 1 ? root->OpenMDArray(names.front()) : root->OpenMDArrayFromFullname(path);
     }
     if (!opened->array || version_of(layout_.metadata_files) != metadata_version_) {
-      throw UseSourceDriver("the array cannot be opened again as it was", UseSourceDriver::For::kGood);
+      throw UseSourceDriver("the array cannot be opened again as it was", UseSourceDriver::Then::kStayThere);
     }
     return opened;
   }
 
   const VariableDescriptor bands_;
   const GDALDataType type_;
-  const CPLStringList options_;
   const SourceFile& file_;
   const ZarrLayout layout_;
   const std::string metadata_version_;
   HandlePool<std::unique_ptr<ZarrArray>> arrays_;
   std::atomic<bool> has_read_ = false;
-  std::mutex mutex_;
-  std::unordered_map<std::int64_t, std::uint64_t> versions_;
+  ZarrChunkCheck check_;
+  std::mutex mutex_;  // guards the next two
+  std::int64_t last_index_ = -1;
+  std::uint64_t last_version_ = 0;
 };
 
 // The layer that the first band shows, if the bands are layers of this array.
@@ -178,7 +229,7 @@ std::optional<ZarrLayout> layout_of(const SourceFile& file) {
     return ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]);
   }
   const QuietErrors quiet;
-  const GDALDatasetUniquePtr tree = open_tree(file.name().path, file.request().options);
+  const GDALDatasetUniquePtr tree = open_tree(file.name().path, file);
   const std::shared_ptr<GDALGroup> root = tree ? tree->GetRootGroup() : nullptr;
   return root ? ZarrLayout::find_in(*root, file.name()) : std::nullopt;
 }
@@ -193,28 +244,29 @@ Route route_zarr(const SourceLayers& layers, const Settings& /*settings*/) {
   std::optional<ZarrLayout> layout = plain ? layout_of(file) : std::nullopt;
   const auto first_layer = layout ? first_layer_in(*layout, layers.in_blocks(1)) : std::nullopt;
   const auto version = layout && first_layer ? version_of(layout->metadata_files) : std::nullopt;
-  Route route;
   if (!layout || !first_layer || !version) {
-    route.product = file.private_product();
-    route.variable = "bands " + layers.path.text();
-    return through_driver(std::move(route), layers, layers.in_blocks(1), GdalProvider::Access::kSerial,
+    return through_driver(Route::for_one_handle(layers), layers, layers.in_blocks(1), GdalProvider::Access::kSerial,
                           "its chunk files could not be identified");
   }
+  Route route;
   if (!layers.remote()) {
     if (layout->codec.empty()) return Route::through_source(kUncompressed);
-    route.product = file.shared_product(layout->folder, *version);
+    route.product = SourceFile::shared_product(layout->folder, *version);
   } else if (place_of(layout->root) == Place::kArchive) {
     // On a network, each chunk's version would cost a request that the driver does not make.
     route.product = file.shared_product();
   }
   route.shared = route.product != nullptr;
   if (!route.shared) route.product = file.private_product();
-  route.variable = std::string("array\n") + GDALGetDataTypeName(layers.bands.front()->GetRasterDataType()) +
-                   (layers.remote() ? layout->folder : "");
+  route.key = {
+      .label = "array",
+      .part = layers.remote() ? layout->folder : "",
+      .decoder = GDALGetDataTypeName(layers.bands.front()->GetRasterDataType()) + as_text(file.request().options)};
+  if (route.shared && layers.remote()) route.key.files = file.files().value_or(std::vector<SourceKey::File>());
   route.first_layer = *first_layer;
   route.codec = layout->codec;
   route.reason = "GDAL's codecs decode it, in parallel";
-  route.provider = std::make_unique<ZarrProvider>(layers, std::move(*layout), *version);
+  route.provider = std::make_unique<ZarrProvider>(route, layers, std::move(*layout), *version);
   return route;
 }
 

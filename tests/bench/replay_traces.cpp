@@ -21,6 +21,7 @@ namespace {
 struct Variable {
   std::string product;
   VariableDescriptor descriptor;
+  bool upside_down = false;
 };
 
 struct Read {
@@ -53,13 +54,13 @@ Trace read_trace(const std::string& path) {
   std::ifstream in(path);
   for (std::string kind, reader; in >> kind >> reader;) {
     if (kind == "open") {
-      auto& [product, descriptor] = trace.readers[reader];
+      auto& [product, descriptor, upside_down] = trace.readers[reader];
       int size = 0;
       in >> product >> descriptor.name >> size;
       descriptor.type = types.at(size);
       descriptor.shape = next_extents(in);
       descriptor.chunk_shape = next_extents(in);
-      in >> descriptor.row_shift;
+      in >> upside_down;
     } else {
       Read& read = trace.reads.emplace_back(Read{reader});
       in >> read.rows.start >> read.rows.count >> read.columns.start >> read.columns.count;
@@ -86,7 +87,8 @@ std::vector<Reference> references_of(const Trace& trace) {
     const Variable& variable = trace.readers.at(read.reader);
     const ChunkGrid grid(variable.descriptor);
     std::set<std::int64_t> indexes;
-    const Range rows = grid.rows().chunks_of(read.rows);
+    const Range rows = grid.rows().chunks_of(
+        variable.upside_down ? Range{grid.rows().size - read.rows.end(), read.rows.count} : read.rows);
     const Range columns = grid.columns().chunks_of(read.columns);
     for (const std::int64_t layer : read.layers) {
       for (std::int64_t i = 0; i < rows.count * columns.count; ++i) {
@@ -162,7 +164,8 @@ std::int64_t replay(const Trace& trace, std::int64_t budget) {
     std::optional<VariableReader>& reader = readers[read.reader];
     const Variable& variable = trace.readers.at(provider.reader = read.reader);
     if (!reader) reader.emplace(manager.register_product(variable.product, ""), provider, variable.descriptor.name);
-    reader->read({read.layers, AxisSelection(read.rows), AxisSelection(read.columns)}, {nullptr, 0, 0, 0, &provider});
+    reader->read({read.layers, AxisSelection(read.rows), AxisSelection(read.columns), variable.upside_down},
+                 {nullptr, 0, 0, 0, &provider});
   }
   return manager.statistics().loads;
 }

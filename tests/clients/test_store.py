@@ -129,10 +129,11 @@ def test_a_setting_at_the_open_tells_apart_what_the_driver_decodes(tmp_path, sto
     for _ in range(2):
         rcache.clear()
         with configured(**{setting: "NO"}):
-            handles = [stock(path), cached(path)]
+            handles = [cached(path), stock(path)]  # libnetcdf would lend the plugin's handle what it has for stock's
         # Unconverted YCbCr fills only the upper half of a tile, and GDAL leaves the rest unset.
-        theirs, ours, usual = (digest(handle.ReadRaster(0, 0, 512, 100)) for handle in (*handles, stock(path)))
+        ours, theirs, usual = (digest(handle.ReadRaster(0, 0, 512, 100)) for handle in (*handles, stock(path)))
         assert ours == theirs != usual
+        handles.clear()
     assert read_afresh(path) == (0, 2)
 
 

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <stdexcept>
 #include <vector>
 
 #include "rcache/variable_reader.h"
@@ -19,8 +20,8 @@ constexpr std::int64_t kMiB = 1024 * kKiB;
 // A variable of 32-bit values that each tell their position. It counts the loads of every chunk.
 class FakeSource : public CacheDataProvider {
  public:
-  FakeSource(Extents shape, Extents chunk_shape, std::int64_t row_shift = 0)
-      : descriptor_{"", ElementType::kUInt32, std::move(shape), std::move(chunk_shape), row_shift} {}
+  FakeSource(Extents shape, Extents chunk_shape)
+      : descriptor_{"", ElementType::kUInt32, std::move(shape), std::move(chunk_shape)} {}
 
   static std::uint32_t value_at(std::int64_t layer, std::int64_t row, std::int64_t column) {
     return static_cast<std::uint32_t>(layer * 16'777'259 + row * 4099 + column);
@@ -46,6 +47,10 @@ class FakeSource : public CacheDataProvider {
   }
 
   int concurrency() const override { return threads; }
+  bool works_unattended() const override { return unattended; }
+  void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t wanted) override {
+    if (wanted != version) throw std::runtime_error("changed");
+  }
   std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) override { return version; }
 
   std::map<std::int64_t, int> loads_by_chunk() {
@@ -56,6 +61,7 @@ class FakeSource : public CacheDataProvider {
   std::function<void(std::int64_t)> before_load;
   std::atomic<std::int64_t> loads = 0;
   int threads = 1;
+  bool unattended = true;
   std::uint64_t version = 0;
 
  private:
@@ -66,14 +72,16 @@ class FakeSource : public CacheDataProvider {
 
 // Reads through a VariableCache or a VariableReader, and checks every value.
 template <typename Read>
-void check_read(const Selection& selection, const Read& read) {
+void check_read(const Selection& selection, const Read& read, std::int64_t height = 0) {
   std::vector<std::uint32_t> values(static_cast<std::size_t>(selection.elements()));
   read(Target::packed(values.data(), 4, selection.rows.count(), selection.columns.count()));
   auto value = values.begin();
   for (const std::int64_t layer : selection.layers) {
     for (std::int64_t row = 0; row < selection.rows.count(); ++row) {
       for (std::int64_t column = 0; column < selection.columns.count(); ++column, ++value) {
-        if (*value != FakeSource::value_at(layer, selection.rows[row], selection.columns[column])) {
+        if (*value !=
+            FakeSource::value_at(layer, selection.upside_down ? height - 1 - selection.rows[row] : selection.rows[row],
+                                 selection.columns[column])) {
           FAIL() << "at layer " << layer << ", row " << selection.rows[row] << ", column " << selection.columns[column];
         }
       }

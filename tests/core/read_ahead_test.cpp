@@ -47,12 +47,45 @@ TEST_F(ReadAhead, FollowsLayersAndBelongsToTheirAccessor) {
 
 TEST_F(ReadAhead, TakesAdviceThatFits) {
   const std::vector<std::int64_t> layers = {9};
-  handle_.reader.advise(layers, {50, 20}, {50, 10});
+  handle_.reader.advise({layers, {50, 20}, {50, 10}});
   EXPECT_TRUE(arrives(2, 5, 5) && arrives(2, 6, 5));
   set_budget(manager_, 100 * kKiB);
-  handle_.reader.advise(layers, {0, 200}, {0, 200});
+  handle_.reader.advise({layers, {0, 200}, {0, 200}});
   manager_.stop_threads();
   EXPECT_EQ(source_.loads, 2);
+}
+
+TEST_F(ReadAhead, FollowsRowsThatAreCountedFromTheBottom) {
+  const std::vector<std::int64_t> layers = {0};
+  for (std::int64_t row = 0; row < 3; ++row) {
+    const Selection line{layers, {row, 1}, {0, 10}, /*upside_down=*/true};
+    check_read(
+        line, [&](const Target& target) { handle_.reader.read(line, target); }, 200);
+  }
+  EXPECT_TRUE(arrives(0, 18, 0));
+}
+
+TEST_F(ReadAhead, GoesOnAfterThePoolHasDroppedItsTasks) {
+  const std::vector<std::int64_t> layers = {0};
+  for (std::int64_t round = 0; round < 10; ++round) {
+    handle_.reader.advise({layers, {0, 200}, {0, 200}});
+    manager_.dispose();
+  }
+  handle_.reader.advise({layers, {190, 10}, {190, 10}});
+  EXPECT_TRUE(arrives(0, 19, 19));
+}
+
+TEST_F(ReadAhead, KeepsCompanyWithMissesIfTheProviderNeedsAttendance) {
+  source_.unattended = false;
+  std::atomic<bool> reading = false;
+  source_.before_load = [&](std::int64_t /*index*/) { EXPECT_TRUE(reading); };
+  const std::vector<std::int64_t> layers = {0};
+  handle_.reader.advise({layers, {0, 10}, {0, 50}});
+  reading = true;
+  handle_.read({0}, {0, 10}, {0, 10});
+  reading = false;
+  manager_.stop_threads();
+  EXPECT_EQ(source_.loads, 5);
 }
 
 TEST_F(ReadAhead, RandomAccessStartsNone) {
@@ -76,7 +109,7 @@ TEST_F(ReadAhead, StopsAtClose) {
   source.threads = 2;
   source.before_load = [&](std::int64_t /*index*/) { EXPECT_FALSE(closed); };
   const std::vector<std::int64_t> layers = {0};
-  FakeHandle(manager_, "other", source).reader.advise(layers, {0, 2000}, {0, 200});
+  FakeHandle(manager_, "other", source).reader.advise({layers, {0, 2000}, {0, 200}});
   closed = true;
   const std::int64_t loads = source.loads;
   manager_.stop_threads();

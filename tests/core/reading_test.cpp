@@ -19,7 +19,7 @@ TEST(Reading, RandomSelectionsOfRandomGridsMatchAndAreAccountedFor) {
       shape.push_back(between(1, axes > 2 ? 6 : 70));
       chunk.push_back(between(1, shape.back() + 2));
     }
-    FakeSource source(shape, chunk, between(0, chunk[chunk.size() - 2] - 1));
+    FakeSource source(shape, chunk);
     source.threads = 3;
     CacheManager manager;
     manager.set_threads(static_cast<int>(between(1, 3)));
@@ -41,8 +41,10 @@ TEST(Reading, RandomSelectionsOfRandomGridsMatchAndAreAccountedFor) {
       const auto layers = picks(variable.grid().layer_count());
       auto rows = picks(variable.grid().rows().size);
       auto columns = picks(variable.grid().columns().size);
-      const Selection selection{layers, axis(rows), axis(columns)};
-      check_read(selection, [&](const Target& target) { variable.read(source, selection, target); });
+      const Selection selection{layers, axis(rows), axis(columns), between(0, 1) == 0};
+      check_read(
+          selection, [&](const Target& target) { variable.read(source, selection, target); },
+          variable.grid().rows().size);
       ASSERT_EQ(manager.statistics().bytes_cached, variable.resident_bytes());
       ASSERT_LE(variable.resident_bytes(), budget);
     }

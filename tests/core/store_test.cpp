@@ -17,12 +17,12 @@ class Store : public testing::Test {
   CacheStatistics read_all(FakeSource& source, Scope scope, std::int64_t limit = 4 * kMiB) const {
     CacheManager manager;
     manager.set_threads(source.threads = 4);
-    manager.set_store(std::make_shared<ChunkStore>(folder, limit));
+    const auto store = std::make_shared<ChunkStore>(folder, limit);
     VariableReader reader(manager.register_product("file", "1", scope), source, "v");
     const std::vector<std::int64_t> layers = {0};
     const Selection all{layers, AxisSelection(0, 512), AxisSelection(0, 512)};
-    check_read(all, [&](const Target& target) { reader.read(all, target); });
-    EXPECT_EQ(manager.store()->take_warning(), "");
+    check_read(all, [&](const Target& target) { reader.read(all, target, {.store = store}); });
+    EXPECT_EQ(store->take_warning(), "");
     return manager.statistics();
   }
 
@@ -45,6 +45,13 @@ TEST_F(Store, TakesNothingThatOnlyOneProcessCanIdentify) {
   read_all(source, Scope::kProcess);
   source.version = CacheDataProvider::kLocalVersion;
   read_all(source, Scope::kMachine);
+  EXPECT_EQ(StoreFolder(folder).usage().entries, 0);
+}
+
+TEST_F(Store, TakesNothingWhoseSourceChangedDuringTheLoad) {
+  FakeSource source({512, 512}, {512, 512});
+  source.before_load = [&](std::int64_t /*index*/) { ++source.version; };
+  EXPECT_THROW(read_all(source, Scope::kMachine), std::runtime_error);
   EXPECT_EQ(StoreFolder(folder).usage().entries, 0);
 }
 

@@ -28,12 +28,19 @@ void on_this_thread(bool on) { on_here = on; }
 
 // Their own names, so that they do not clash with the headers' fortified declarations.
 __attribute__((visibility("default"))) ssize_t faulty_read(int file, void* data, std::size_t size) asm("read");
+__attribute__((visibility("default"))) ssize_t faulty_pread(int file, void* data, std::size_t size,
+                                                            off_t at) asm("pread");
 __attribute__((visibility("default"))) std::size_t faulty_fread(void* data, std::size_t size, std::size_t count,
                                                                 void* file) asm("fread");
 
 ssize_t faulty_read(int file, void* data, std::size_t size) {
   static const auto real = reinterpret_cast<decltype(&faulty_read)>(dlsym(RTLD_NEXT, "read"));
   return fails_now() ? -1 : real(file, data, size);
+}
+
+ssize_t faulty_pread(int file, void* data, std::size_t size, off_t at) {
+  static const auto real = reinterpret_cast<decltype(&faulty_pread)>(dlsym(RTLD_NEXT, "pread"));
+  return fails_now() ? -1 : real(file, data, size, at);
 }
 
 std::size_t faulty_fread(void* data, std::size_t size, std::size_t count, void* file) {

@@ -12,7 +12,6 @@ void rcache::fuzz(FuzzInput input) {
     descriptor.shape.push_back(any_size());
     descriptor.chunk_shape.push_back(any_size());
   }
-  descriptor.row_shift = any_size();
   std::optional<ChunkGrid> grid;
   try {
     grid.emplace(descriptor);
@@ -23,6 +22,8 @@ void rcache::fuzz(FuzzInput input) {
   const std::int64_t layer = within(grid->layer_count());
   const std::int64_t row = within(grid->rows().size);
   const std::int64_t column = within(grid->columns().size);
+  const GridAxis& rows = grid->rows();
+  check(rows.mirrored().chunk_of(rows.size - 1 - row) == rows.chunks() - 1 - rows.chunk_of(row));
   const ChunkGrid::LayerPlace place = grid->place_of(layer);
   const std::int64_t index = grid->index_of(place.slab, grid->rows().chunk_of(row), grid->columns().chunk_of(column));
   check(index >= 0 && index < grid->chunk_count() && grid->chunk_bytes() > 0);

@@ -15,7 +15,7 @@ inline constexpr std::string_view kDefaultAccessor = "default";
 class Accessor {
  public:
   // The chunks of a shielding accessor are the last to be evicted.
-  explicit Accessor(bool shields) : shields_(shields) {}
+  Accessor(bool shields, std::pmr::memory_resource* memory) : shields_(shields), holds_(memory) {}
 
   // Marks the entry as used in the current batch.
   void hold(CacheEntry& entry);
@@ -31,7 +31,7 @@ class Accessor {
 
   bool shields_;
   std::uint64_t batch_ = 0;
-  std::list<Hold> holds_;  // oldest batch first
+  std::pmr::list<Hold> holds_;  // oldest batch first
 };
 
 }  // namespace rcache

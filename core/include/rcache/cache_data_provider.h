@@ -30,8 +30,16 @@ class CacheDataProvider {
   // chunk and cuts it.
   virtual void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part, std::span<std::byte> target);
 
+  // Throws unless what the chunk has just been read from is still this version. Nothing is kept before it returns.
+  virtual void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t /*version*/) {}
+
+  // Called on a request's own thread, before any of its reads.
+  virtual void prepare() {}
   // How many reads may run at once. With 1, they all run on the thread that asked, and none runs ahead.
   virtual int concurrency() const { return 1; }
+  // Whether reads may go on while the program does something else. If not, chunks are only read ahead in the company
+  // of one that a request is waiting for.
+  virtual bool works_unattended() const { return true; }
 
   // Memory that one read needs besides its target.
   virtual std::int64_t working_bytes(const ChunkGrid& grid) const { return grid.chunk_bytes(); }
@@ -42,9 +50,10 @@ class CacheDataProvider {
   virtual std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) { return 0; }
 
   // Whether each visit to the source is costly, as over a network. Then the provider is told which chunks a request
-  // is about to read, and none when it has ended; nothing is read ahead, and small chunks are stored too.
+  // is about to read, of which it needs the first `needed`, and none when it has ended. Its threads end with the
+  // request, and so do their connections. Sweeps are not followed, and small chunks are stored too.
   virtual bool remote() const { return false; }
-  virtual void expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> /*chunks*/) {}
+  virtual void expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> /*chunks*/, std::size_t /*needed*/) {}
   // Whether reads mostly wait, so that more of them than there are cores should run at once.
   virtual bool mostly_waits() const { return false; }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <vector>
 
@@ -32,7 +33,9 @@ struct Hold {
 
 // The bookkeeping of one resident chunk, guarded by the manager's lock.
 struct CacheEntry {
-  using Position = std::list<CacheEntry*>::iterator;
+  using Position = std::pmr::list<CacheEntry*>::iterator;
+
+  explicit CacheEntry(std::pmr::memory_resource* memory) : holds(memory) {}
 
   VariableCache* variable = nullptr;
   std::int64_t index = 0;
@@ -41,7 +44,7 @@ struct CacheEntry {
   ChunkRef chunk;
   std::int64_t charge = 0;  // the chunk's memory and this record's
   std::uint64_t pass = 0;   // the variable's pass that last read it
-  std::vector<std::list<Hold>::iterator> holds;
+  std::pmr::vector<std::pmr::list<Hold>::iterator> holds;
 
   // The eviction policy's.
   std::uint64_t last_use = 0;

@@ -16,7 +16,6 @@
 #include <vector>
 
 #include "rcache/accessor.h"
-#include "rcache/chunk_store.h"
 #include "rcache/eviction_policy.h"
 #include "rcache/worker_pool.h"
 
@@ -78,29 +77,28 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   CacheManager& operator=(const CacheManager&) = delete;
   ~CacheManager();
 
-  // Eviction starts once the limit is exceeded by more than the threshold, and goes down to the limit.
-  void set_memory_limit(std::int64_t bytes);
+  // Tells the size of another cache, from any thread and without waiting.
+  using Neighbour = std::int64_t (*)();
+
+  // Eviction starts once the limit is exceeded by more than the threshold, and goes down to the limit. What a
+  // neighbour holds comes off the limit, down to about a tenth of it.
+  void set_memory_limit(std::int64_t bytes, Neighbour neighbour = nullptr);
   void set_dispose_threshold(std::int64_t bytes);
-  // The second level, for products of the machine's scope. None turns it off.
-  void set_store(std::shared_ptr<ChunkStore> store);
-  std::shared_ptr<ChunkStore> store();
   CacheStatistics statistics();
   VariableCounts snapshot(const VariableCounts& live);
   // The most threads that decode for one request. With 1, no thread is started at all.
-  void set_threads(int threads);
+  void set_threads(int threads) { pool_.set_threads(threads); }
   // They start again when there is work.
   void stop_threads();
   WorkerPool& pool() { return pool_; }
-  // Threads for work that mostly waits for a network.
-  WorkerPool& transfer_pool() { return transfer_pool_; }
 
   // The product that all callers with this path and version share. Its chunks stay when the last one lets go.
   std::shared_ptr<ProductCache> register_product(const std::string& path, const std::string& version,
                                                  Scope scope = Scope::kProcess);
   // Frees its chunks. It can still be read, but keeps nothing.
   void remove_product(ProductCache& product);
-  // Removes every product at or below `path`. If there is a store, this process no longer trusts it for them.
-  void invalidate(std::string_view path);
+  // Removes every product at or below `path`. With `in_store`, this process no longer trusts a store for them.
+  void invalidate(std::string_view path, bool in_store = true);
 
   // Frees the chunks that only this accessor holds and that it did not use since it was last advanced.
   void advance_accessor(std::string_view name = kDefaultAccessor);
@@ -133,6 +131,9 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
 
   // The rest needs the lock.
   std::int64_t charged() const;
+  std::int64_t least_budget() const;
+  std::int64_t budget() const;
+  void watch_neighbour();
   std::int64_t room_for_chunks(std::int64_t working_bytes_each, int threads) const;
   std::int64_t most_bytes_in_flight() const;
   std::int64_t overhead(std::int64_t working_bytes, std::int64_t limit) const;
@@ -158,16 +159,22 @@ class CacheManager {  // NOLINT(clang-analyzer-optin.performance.Padding): it ke
   alignas(64) std::atomic<std::uint64_t> changes_ = 0;  // chunks that entered or left, and batches that ended
 
   alignas(64) WorkerPool pool_;
-  WorkerPool transfer_pool_;
+  WorkerPool watcher_{1, WorkerPool::WhenIdle::kEnd};
   std::mutex mutex_;  // guards all below, and the bookkeeping of every product and variable; never held for long
   std::condition_variable load_ended_;
   CacheStatistics totals_;
-  EvictionPolicy policy_;
-  std::shared_ptr<ChunkStore> store_;
+  Neighbour neighbour_ = nullptr;
+  bool watching_ = false;
+  bool may_watch_ = true;  // false while the watcher is being stopped
+  std::condition_variable watch_ended_;
+  // Small, lasting records on the C heap would settle in the gaps beside a decoder's aligned blocks, after which the
+  // heap cannot use those blocks again.
+  std::pmr::unsynchronized_pool_resource records_;
+  EvictionPolicy policy_{&records_};
   std::map<std::string, Accessor, std::less<>> accessors_;
   std::unordered_map<std::string, std::shared_ptr<ProductCache>> products_;
-  std::set<std::string, std::less<>> invalidated_;  // while there was a store
-  std::list<ProductCache*> empty_products_;         // kept for their descriptors and notes; oldest first
+  std::set<std::string, std::less<>> invalidated_;
+  std::list<ProductCache*> empty_products_;  // kept for their descriptors and notes; oldest first
   std::vector<std::shared_ptr<const void>> to_free_;
 
   std::set<std::pair<const VariableCache*, std::int64_t>> loading_;

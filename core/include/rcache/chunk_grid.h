@@ -25,8 +25,10 @@ struct ChunkRegion {
 struct GridAxis {
   std::int64_t size = 0;
   std::int64_t step = 1;
-  std::int64_t shift = 0;
+  std::int64_t shift = 0;  // positions that the first chunk lacks
 
+  // The same chunks, seen from the other end.
+  GridAxis mirrored() const { return {size, step, chunks() * step - size - shift}; }
   std::int64_t chunks() const { return divide_up(size + shift, step); }
   std::int64_t chunk_of(std::int64_t position) const { return (position + shift) / step; }
   Range chunks_of(const Range& range) const {

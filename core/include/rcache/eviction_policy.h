@@ -26,6 +26,9 @@ class EvictionPolicy {
     bool repeats = false;   // the reader's previous window again, as for its mask: no sign of popularity
   };
 
+  explicit EvictionPolicy(std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+      : ordinary_(memory), held_(memory), spent_(memory), history_(memory), older_history_(memory) {}
+
   void set_budget(std::int64_t bytes) { budget_ = bytes; }
 
   Miss classify(std::uint64_t history_key);
@@ -46,14 +49,14 @@ class EvictionPolicy {
   std::int64_t budget_ = 0;
   std::uint64_t clock_ = 0;
   // Oldest first. Every entry is in one of the first two.
-  std::list<CacheEntry*> ordinary_;
-  std::list<CacheEntry*> held_;
-  std::list<CacheEntry*> spent_;
+  std::pmr::list<CacheEntry*> ordinary_;
+  std::pmr::list<CacheEntry*> held_;
+  std::pmr::list<CacheEntry*> spent_;
   std::int64_t spent_bytes_ = 0;
 
   // The last use of evicted chunks, in two generations so that the older can be dropped at once.
-  std::unordered_map<std::uint64_t, std::uint64_t> history_;
-  std::unordered_map<std::uint64_t, std::uint64_t> older_history_;
+  std::pmr::unordered_map<std::uint64_t, std::uint64_t> history_;
+  std::pmr::unordered_map<std::uint64_t, std::uint64_t> older_history_;
   std::uint64_t previous_distant_use_ = 0;
   int distant_in_order_ = 0;
 };

@@ -39,7 +39,8 @@ class ProductCache {
   void read(CacheDataProvider& provider, const std::string& name, const Extents& offsets, const Extents& shape,
             std::span<std::byte> target);
 
-  // The notes of this name, from `make` if there are none yet. It runs without a lock; the first result is kept.
+  // The notes of this name, from `make` if there are none yet. It runs without a lock; the first result is kept,
+  // unless it is null.
   std::shared_ptr<ProductNotes> notes(const std::string& name,
                                       const std::function<std::shared_ptr<ProductNotes>()>& make);
 

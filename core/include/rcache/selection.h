@@ -33,6 +33,7 @@ struct Selection {
   std::span<const std::int64_t> layers;  // in any order, with repeats
   AxisSelection rows;
   AxisSelection columns;
+  bool upside_down = false;  // row 0 is the variable's last
 
   std::int64_t elements() const { return std::ssize(layers) * rows.count() * columns.count(); }
 };

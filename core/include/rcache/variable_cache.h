@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include "rcache/cache_data_provider.h"
 #include "rcache/cache_manager.h"
+#include "rcache/chunk_store.h"
 #include "rcache/recent_chunks.h"
 #include "rcache/selection.h"
 #include "rcache/sweep.h"
@@ -20,6 +22,16 @@ struct ReadOptions {
   // Told the fraction done, on the reading thread. It cancels by throwing.
   std::function<void(double)> progress;
   bool first_of_its_handle = false;
+  int threads = std::numeric_limits<int>::max();  // at most; the manager's pool has a limit too
+  std::shared_ptr<ChunkStore> store;              // the second level, for products of the machine's scope
+};
+
+// What a reader knows from its earlier reads.
+struct ReaderState {
+  Sweep sweep;
+  RecentChunks* recent = nullptr;
+  // Gives the next chunk that would be worth loading in the company of the misses, if there is one.
+  std::function<std::optional<std::int64_t>()> next_ahead;
 };
 
 // The chunks of one variable. Every method may be called from any thread.
@@ -35,11 +47,11 @@ class VariableCache {
   // Copies the selection to the target, loading what is missing. Throws std::out_of_range for a selection that
   // leaves the variable, and whatever the provider throws. Returns the number of chunks that were missing.
   std::int64_t read(CacheDataProvider& provider, const Selection& selection, const Target& target,
-                    const ReadOptions& options = {}, const Sweep& sweep = {}, RecentChunks* recent = nullptr);
+                    const ReadOptions& options = {}, const ReaderState& reader = {});
   void report_hits(RecentChunks& recent);
 
   // Loads a chunk unless it is resident or on its way, or the budget is short.
-  void load_ahead(CacheDataProvider& provider, std::int64_t index, std::string_view accessor);
+  void load_ahead(CacheDataProvider& provider, std::int64_t index, const ReadOptions& options);
   // The memory that chunks may fill while this provider loads them.
   std::int64_t room(const CacheDataProvider& provider) const;
 
@@ -68,13 +80,14 @@ class VariableCache {
   };
 
   Want want_whole(std::int64_t index, std::uint64_t version) const;
-  ChunkRef obtain(CacheDataProvider& provider, const Want& want, const Box& keep, std::string_view accessor);
+  ChunkRef obtain(CacheDataProvider& provider, const Want& want, const Box& keep, const ReadOptions& options);
   void drop_deeper_than(std::int64_t layers);
   std::string identity_of(const Want& want) const;
 
   // These need the manager's lock.
   bool is_loading(std::int64_t index) const { return manager_.loading_.contains({this, index}); }
-  std::shared_ptr<ChunkStore> store_for(const CacheDataProvider& provider, const Want& want, const Box& keep) const;
+  std::shared_ptr<ChunkStore> store_for(const CacheDataProvider& provider, const Want& want, const Box& keep,
+                                        const ReadOptions& options) const;
   void note_layers(const Range& layers);
   ChunkRef hit(const Want& want, Accessor& accessor);
   void insert(const Want& want, ChunkRef chunk, std::string_view accessor, EvictionPolicy::Miss miss);

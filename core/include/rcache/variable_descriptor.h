@@ -59,8 +59,6 @@ struct VariableDescriptor {
   ElementType type = ElementType::kUInt8;
   Extents shape;
   Extents chunk_shape;
-  // Rows that the first row of chunks lacks. A grid that is served upside down has its short chunks at the top.
-  std::int64_t row_shift = 0;
 };
 
 }  // namespace rcache

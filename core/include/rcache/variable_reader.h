@@ -24,15 +24,14 @@ class VariableReader {
   // As VariableCache::read.
   std::int64_t read(const Selection& selection, const Target& target, const ReadOptions& options = {});
   // Starts loading a window that is about to be read, if it fits well within the budget.
-  void advise(std::span<const std::int64_t> layers, const Range& rows, const Range& columns,
-              std::string_view accessor = kDefaultAccessor);
+  void advise(const Selection& selection, const ReadOptions& options = {});
 
  private:
   class Queue;
 
-  int threads_ahead() const;
-  void look_ahead(const Box& window, const Sweep& sweep, std::string_view accessor);
-  void enqueue(std::vector<std::int64_t> chunks, std::string_view accessor, bool advised = false);
+  int threads_ahead(const ReadOptions& options) const;
+  void look_ahead(const Selection& selection, const Box& window, const Sweep& sweep, const ReadOptions& options);
+  void enqueue(std::vector<std::int64_t> chunks, const ReadOptions& options, bool advised = false);
 
   std::shared_ptr<ProductCache> product_;
   CacheDataProvider& provider_;

@@ -1,0 +1,53 @@
+#include "library_view.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "rcache/fork_gate.h"
+
+namespace rcache {
+
+LibraryView::LibraryView() {
+  const int lowest = open("/", O_PATH | O_CLOEXEC);
+  free_descriptors_.front() = lowest;
+  std::generate(free_descriptors_.begin() + 1, free_descriptors_.end(),
+                [=] { return fcntl(lowest, F_DUPFD_CLOEXEC, 0); });
+  for (const int descriptor : free_descriptors_) close(descriptor);
+}
+
+void LibraryView::opened(const DatasetName& name) {
+  stamp_ = name.stamp.value_or(FileStamp{});
+  shared_ = join(name.spelling, stamp_);
+  if (is_older() || shared_->descriptor >= 0) return;
+  const auto* const taken = std::ranges::find_if(free_descriptors_, [this](int free) { return holds_the_file(free); });
+  if (taken != free_descriptors_.end()) shared_->descriptor = *taken;
+}
+
+// Looking again rules out a descriptor that another thread had on the file for a moment.
+bool LibraryView::is_current() const { return !is_older() && holds_the_file(shared_->descriptor); }
+
+bool LibraryView::holds_the_file(int descriptor) const { return FileStamp::of_descriptor(descriptor) == stamp_; }
+
+std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, const FileStamp& stamp) {
+  static std::mutex mutex;
+  static auto& open = *new std::map<std::string, std::weak_ptr<Shared>>;
+  static std::size_t tidy_at = 0;
+  const ForkGate::Pass pass;
+  const std::lock_guard lock(mutex);
+  if (open.size() >= tidy_at) {
+    std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
+    tidy_at = 2 * open.size() + 16;
+  }
+  std::shared_ptr<Shared> first = open[name].lock();
+  if (!first) {
+    open[name] = first = std::make_shared<Shared>();
+    first->stamp = stamp;
+  }
+  return first;
+}
+
+}  // namespace rcache

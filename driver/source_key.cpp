@@ -1,0 +1,23 @@
+#include "source_key.h"
+
+#include "use_source_driver.h"
+
+namespace rcache {
+
+void SourceKey::File::require_unchanged() const {
+  if (stamp ? !stamp->still_fits(path) : FileStamp::of(path).has_value()) {
+    throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::Then::kFindNewRoute);
+  }
+}
+
+std::string SourceKey::text() const {
+  std::string text = label + '\0' + part + '\0' + gaps + '\0';
+  for (const File& file : files) text += file.stamp ? file.stamp->text() : "";
+  return text + '\0' + decoder;
+}
+
+void SourceKey::require_unchanged() const {
+  for (const File& file : files) file.require_unchanged();
+}
+
+}  // namespace rcache

@@ -1,0 +1,208 @@
+// Chooses how a GeoTIFF or COG is read.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "gdal_versions.h"
+#include "sources/formats.h"
+#include "sources/gdal_provider.h"
+#include "sources/tiff_provider.h"
+
+namespace rcache {
+namespace {
+
+using Access = GdalProvider::Access;
+
+// The driver decodes this much in the time that libtiff needs to open the file once more.
+constexpr std::int64_t kTinyImageBytes = std::int64_t{48} << 10;
+
+// What the directory says, once for all handles.
+struct TiffNotes final : ProductNotes {
+  std::string obstacle;  // to direct decoding; empty if there is none
+  bool one_stream = false;
+  bool may_lack_blocks = true;
+  std::uint64_t directory = 0;
+
+  std::int64_t bytes() const override { return 512; }
+};
+
+std::string obstacle_in(const TiffDirectory& tiff, const VariableDescriptor& blocks) {
+  const auto among = [&](std::uint32_t tag, std::initializer_list<int> values) {
+    return std::ranges::find(values, tiff.tag<std::uint16_t>(tag)) != values.end();
+  };
+  const auto wide = [&](std::uint32_t tag) { return std::int64_t{tiff.tag<std::uint32_t>(tag)}; };
+  if (!among(TIFFTAG_COMPRESSION, {COMPRESSION_NONE, COMPRESSION_LZW, COMPRESSION_ADOBE_DEFLATE, COMPRESSION_DEFLATE,
+                                   COMPRESSION_ZSTD, COMPRESSION_LZMA, COMPRESSION_PACKBITS})) {
+    return "only its driver decodes this compression";
+  }
+  if (!among(TIFFTAG_PHOTOMETRIC,
+             {PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_RGB, PHOTOMETRIC_PALETTE}) ||
+      tiff.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) != 8 * size_of(blocks.type) ||
+      tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) != blocks.shape[0]) {
+    return "the driver converts its samples";
+  }
+  const bool predictor_fits = tiff.predictor() == PREDICTOR_HORIZONTAL ? !tiff.is_complex()
+                              : tiff.predictor() == PREDICTOR_FLOATINGPOINT
+                                  ? among(TIFFTAG_SAMPLEFORMAT, {SAMPLEFORMAT_IEEEFP})
+                                  : tiff.predictor() == PREDICTOR_NONE;
+  if (!predictor_fits || !among(TIFFTAG_FILLORDER, {FILLORDER_MSB2LSB}))
+    return "its predictor or order of bits is unusual";
+  const bool interleaved = among(TIFFTAG_PLANARCONFIG, {PLANARCONFIG_CONTIG});
+  const Extents shape = {blocks.shape[0], wide(TIFFTAG_IMAGELENGTH), wide(TIFFTAG_IMAGEWIDTH)};
+  const Extents block = {interleaved ? shape[0] : 1,
+                         tiff.tiled() ? wide(TIFFTAG_TILELENGTH) : std::min(wide(TIFFTAG_ROWSPERSTRIP), shape[1]),
+                         tiff.tiled() ? wide(TIFFTAG_TILEWIDTH) : shape[2]};
+  if (shape != blocks.shape || block != blocks.chunk_shape) return "the driver's blocks are not the stored ones";
+  const auto bytes = static_cast<double>(block[0] * size_of(blocks.type)) * static_cast<double>(block[1] * block[2]);
+  return bytes > std::numeric_limits<int>::max() ? "its blocks are larger than 2 GiB" : "";
+}
+
+FileVersion version_of(const SourceLayers& layers, const DatasetName& name) {
+  return layers.container.empty() ? layers.file->version() : FileVersion{name.path, name.stamp.value_or(FileStamp{})};
+}
+
+// Leaves the directory in `opened`, since parsing it takes as long as decoding a small tile.
+std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const DatasetName& name,
+                                   const VariableDescriptor& blocks, bool identified,
+                                   std::unique_ptr<TiffDirectory>& opened) {
+  auto notes = std::make_shared<TiffNotes>();
+  GDALRasterBand& band = *layers.bands.front();
+  // The driver shows one huge strip as rows, which have no offsets of their own.
+  notes->one_stream = blocks.chunk_shape[1] == 1 && blocks.shape[1] > 1 &&
+                      band.GetMetadataItem("BLOCK_OFFSET_0_0", "TIFF") != nullptr &&
+                      band.GetMetadataItem("BLOCK_OFFSET_0_1", "TIFF") == nullptr;
+  // Asking a handle's own band makes the driver look for sidecars.
+  const bool first = layers.path.stays_in_root() && name.prefix.empty();
+  const char* const offset = first ? "0" : band.GetMetadataItem("IFD_OFFSET", "TIFF");
+  if (!identified || !name.stamp || offset == nullptr) {
+    notes->obstacle = "the file has no safe identity";
+    return notes;
+  }
+  if (place_of(name.path) == Place::kArchive) {
+    notes->obstacle = kInAnArchive;
+    return notes;
+  }
+  if (layers.path.passes_a_mask()) {
+    notes->obstacle = "the driver does not tell which file holds a mask";
+    return notes;
+  }
+  if (!layers.remote() && ChunkGrid(blocks).chunk_count() < kTinyImageBytes / ChunkGrid(blocks).chunk_bytes()) {
+    notes->obstacle = "it is too small for that to pay";
+    const int coverage = band.GetDataCoverageStatus(0, 0, band.GetXSize(), band.GetYSize(), 0, nullptr);
+    notes->may_lack_blocks = coverage != GDAL_DATA_COVERAGE_STATUS_DATA || blocks.chunk_shape[0] != blocks.shape[0];
+    return notes;
+  }
+  const FileVersion version = version_of(layers, name);
+  notes->directory = static_cast<std::uint64_t>(CPLAtoGIntBig(offset));
+  RawFile file(version);
+  opened = std::make_unique<TiffDirectory>(file, notes->directory);
+  const TiffDirectory& tiff = *opened;
+  notes->obstacle = obstacle_in(tiff, blocks);
+  // On a network, only as many offsets as come with the header.
+  notes->may_lack_blocks = layers.remote() ? tiff.may_lack_blocks(1024)
+                                           : !layers.structure("COMPRESSION").empty() && tiff.may_lack_blocks(4096);
+  file.require_unchanged();
+  return notes;
+}
+
+bool is_on(const char* option) { return option != nullptr && CPLTestBool(option); }
+
+// Also for an overview file, which the driver opens when it is first needed.
+bool is_or_was_on(const SourceLayers& layers, const char* option) {
+  return is_on(layers.file->option_at_open(option)) ||
+         (!layers.container.empty() && is_on(CPLGetConfigOption(option, nullptr)));
+}
+
+// Its threads have code of their own, which ignores fractions of pixels and converts in other runs.
+bool driver_has_threads(const SourceLayers& layers) {
+  return layers.file->option_at_open("GDAL_NUM_THREADS") != nullptr ||
+         layers.file->request().options.FindName("NUM_THREADS") >= 0 ||
+         (!layers.container.empty() && CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) != nullptr);
+}
+
+// What the driver fills each band's absent blocks with. Empty where that depends on the request: its threads take the
+// nodata value from the TIFF file alone, as a double, and convert it straight to the buffer's type.
+std::vector<std::byte> gap_values(const SourceLayers& layers) {
+  const GDALDataType type = layers.bands.front()->GetRasterDataType();
+  const auto size = static_cast<std::size_t>(GDALGetDataTypeSizeBytes(type));
+  std::vector<std::byte> values(layers.bands.size() * size);
+  for (std::size_t number = 0; number < layers.bands.size(); ++number) {
+    GDALRasterBand& band = *layers.bands[number];
+    std::byte* const value = &values[number * size];
+    int found = FALSE;
+    bool plain = false;
+    if (type == GDT_Int64 || type == GDT_UInt64) {
+      const auto bits = type == GDT_Int64 ? static_cast<std::uint64_t>(band.GetNoDataValueAsInt64(&found))
+                                          : band.GetNoDataValueAsUInt64(&found);
+      if (found != FALSE) std::memcpy(value, &bits, size);
+    } else if (const double nodata = band.GetNoDataValue(&found); found != FALSE) {
+      if (kBytesMayBeSigned && type == GDT_Byte && nodata < 0) return {};
+      double kept = 0;
+      GDALCopyWords64(&nodata, GDT_Float64, 0, value, type, 0, 1);
+      GDALCopyWords64(value, type, 0, &kept, GDT_Float64, 0, 1);
+      plain = (kept == nodata || (std::isnan(kept) && std::isnan(nodata))) && !nodata_from_sidecar(band);
+    }
+    if (found != FALSE && !plain && driver_has_threads(layers)) return {};
+  }
+  return values;
+}
+
+}  // namespace
+
+Route route_tiff(const SourceLayers& layers, const Settings& settings) {
+  const std::string compression = layers.structure("COMPRESSION");
+  const VariableDescriptor blocks = layers.in_blocks(layers.interleaved() ? std::ssize(layers.bands) : 1);
+  const bool worth_keeping = !compression.empty() || layers.remote();
+  const ChunkGrid grid(blocks);
+  if (!worth_keeping && grid.chunk_count() < kSmallestUncachedRead / grid.chunk_bytes())
+    return Route::through_source(kUncompressed);
+  if (compression.empty() &&
+      (is_or_was_on(layers, "GTIFF_DIRECT_IO") || is_or_was_on(layers, "GTIFF_VIRTUAL_MEM_IO"))) {
+    return Route::through_source("the driver has been told to read it in a way of its own");
+  }
+  Route route = Route::cached(layers);
+  route.codec = compression.empty() ? "none" : compression;
+  const DatasetName name = layers.container.empty() ? layers.file->name() : DatasetName::parse(layers.container);
+  std::unique_ptr<TiffDirectory> opened;
+  const auto notes = std::static_pointer_cast<const TiffNotes>(
+      route.product->notes(route.key.text(), [&] { return inspect(layers, name, blocks, route.shared, opened); }));
+  const std::string obstacle = settings.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
+  if (!worth_keeping && !obstacle.empty()) return Route::through_source(kUncompressed);
+  // Whether the driver can go on through such a strip depends on what else the handle has been asked.
+  if (notes->one_stream && layers.structure("NBITS") == "1")
+    return Route::through_source("a bilevel image in one strip");
+
+  // Absent blocks are filled with the nodata value, which an .aux.xml file can change.
+  std::vector<std::byte> gaps;
+  if (notes->may_lack_blocks) {
+    gaps = gap_values(layers);
+    if (gaps.empty() && !obstacle.empty() && driver_has_threads(layers))
+      return Route::through_source("the driver fills its gaps in several ways");
+    route.may_have_gaps = true;
+    route.key.gaps = gaps.empty() && obstacle.empty() ? "none" : nodata_text(layers.bands);
+  }
+  route.hidden_overviews = compression.find("JPEG") != std::string::npos;
+  route.reads_by_blocks = !driver_has_threads(layers);
+  if (notes->one_stream)
+    return through_driver(std::move(route), layers, stream_of(layers), Access::kStream, "one strip");
+
+  VariableDescriptor chunks = blocks;
+  group_strips(chunks, kStripGroupBytes);
+  if (chunks.chunk_shape != blocks.chunk_shape) route.strip_rows = blocks.chunk_shape[1];
+  if (!obstacle.empty()) return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
+  FileVersion file = version_of(layers, name);
+  route.key.files = {{file.path, file.stamp}};
+  route.key.part = std::to_string(notes->directory) + " in rows of " + std::to_string(blocks.chunk_shape[1]);
+  route.key.decoder.clear();
+  route.provider = std::make_unique<TiffProvider>(
+      TiffProvider::Image{std::move(file), notes->directory, blocks, chunks, std::move(gaps)}, std::move(opened),
+      settings.threads);
+  route.direct = true;
+  route.reason = !worth_keeping ? kUncompressed : route.codec;
+  if (!worth_keeping) route.product.reset();
+  return route;
+}
+
+}  // namespace rcache
