@@ -32,6 +32,7 @@ add_library(gdal_RCACHE SHARED
   sources/codec_pipeline.cpp
   sources/driver_call.cpp
   sources/formats.cpp
+  sources/gaps.cpp
   sources/gdal_provider.cpp
   sources/hdf5_file.cpp
   sources/hdf5_provider.cpp

@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "cached_dataset.h"
+#include "sources/borrowed_options.h"
+#include "sources/formats.h"
 #include "wrappers.h"
 
 namespace rcache {
@@ -72,7 +74,25 @@ GDALRasterBand* CachedBand::GetOverview(int index) {
   return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
 }
 
+// The GRIB driver changes a nodata value that lies among the data, if it decodes the band before it is asked for that.
+void CachedBand::settle_nodata() {
+  const SourceLayers& layers = reader_->layers();
+  if (!layers.format->decoding_may_change_nodata || std::exchange(nodata_is_settled_, true) ||
+      !layers.read_as_at_first.contains(number()))
+    return;
+  std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
+  const QuietErrors quiet;
+  const ImposedOptions as_at_first(layers.read_as_at_first.at(number()) ? layers.late_option : CPLStringList());
+  on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
+}
+
+double CachedBand::GetNoDataValue(int* found) {
+  settle_nodata();
+  return source().GetNoDataValue(found);
+}
+
 GDALRasterBand* CachedBand::GetMaskBand() {
+  settle_nodata();
   GDALRasterBand* const theirs = source().GetMaskBand();
   const int flags = source().GetMaskFlags();
   const bool computed = dynamic_cast<GDALNoDataMaskBand*>(theirs) != nullptr ||
@@ -87,6 +107,7 @@ GDALRasterBand* CachedBand::GetMaskBand() {
 }
 
 int CachedBand::GetMaskFlags() {
+  settle_nodata();
   return reader_->layers().path.stays_in_root() ? wrappers_.header().mask_flags(source()) : source().GetMaskFlags();
 }
 
@@ -167,8 +188,14 @@ CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_wi
 
 CPLErr CachedBand::FlushCache(bool at_closing) {
   reader_->flush();
-  wrappers_.file().flush_stand_in();
+  if (wrappers_.file().present_stand_in() != nullptr)
+    by_driver([=](GDALRasterBand& theirs) { return theirs.FlushCache(at_closing); });
   return std::max(GDALRasterBand::FlushCache(at_closing), source().FlushCache(at_closing));
+}
+
+bool CachedBand::scans_the_cache() {
+  settle_nodata();
+  return reader_->caches() && !wrappers_.file().is_spoilt();
 }
 
 CPLErr CachedBand::scan(const std::function<CPLErr()>& body) {
@@ -187,9 +214,16 @@ CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double
 
 CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
                                      GDALProgressFunc progress, void* progress_data) {
-  if (!reader_->caches()) {
-    return on_own_source(
-        [&] { return source().ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data); });
+  if (!scans_the_cache()) {
+    return by_driver([&](GDALRasterBand& theirs) {
+      const CPLErr result = theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+      if (result != CE_None || &theirs == &source()) return result;
+      for (const char* const name : {"APPROXIMATE", "MINIMUM", "MAXIMUM", "MEAN", "STDDEV", "VALID_PERCENT"}) {
+        const std::string item = std::string("STATISTICS_") + name;
+        source().SetMetadataItem(item.c_str(), theirs.GetMetadataItem(item.c_str()));
+      }
+      return result;
+    });
   }
   return scan([&] {
     return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
@@ -197,7 +231,8 @@ CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, 
 }
 
 CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
-  if (!reader_->caches()) return on_own_source([&] { return source().ComputeRasterMinMax(approximate, min_and_max); });
+  if (!scans_the_cache())
+    return by_driver([&](GDALRasterBand& theirs) { return theirs.ComputeRasterMinMax(approximate, min_and_max); });
   return scan([&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); });
 }
 
@@ -235,6 +270,7 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr()>& body) {
 
 CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside,
                                 int approximate, GDALProgressFunc progress, void* progress_data) {
+  settle_nodata();
   const auto compute = [&] {
     return on_own_source([&] {
       return source().GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
@@ -252,6 +288,7 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
 
 CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
                                        GDALProgressFunc progress, void* progress_data) {
+  settle_nodata();
   const auto get = [&](int compute) {
     return on_own_source(
         [&] { return source().GetDefaultHistogram(min, max, buckets, counts, compute, progress, progress_data); });

@@ -32,6 +32,7 @@ class CachedBand final : public ProxyBandBase {
     return source().GetSuggestedBlockAccessPattern();
   }
 
+  double GetNoDataValue(int* found) override;
   int64_t GetNoDataValueAsInt64(int* found) override { return source().GetNoDataValueAsInt64(found); }
   uint64_t GetNoDataValueAsUInt64(int* found) override { return source().GetNoDataValueAsUInt64(found); }
   CPLErr SetNoDataValue(double value) override { return nodata_changed(source().SetNoDataValue(value)); }
@@ -78,6 +79,8 @@ class CachedBand final : public ProxyBandBase {
   // Reads from the source driver's band: the handle's own, or a stand-in's.
   CPLErr by_driver(const std::function<CPLErr(GDALRasterBand&)>& read);
   CPLErr on_own_source(const std::function<CPLErr()>& call);
+  void settle_nodata();
+  bool scans_the_cache();
   bool interpolates(GDALRIOResampleAlg method);
   // Runs one of GDAL's block-by-block scans, letting each block go as the next is read.
   CPLErr scan(const std::function<CPLErr()>& body);
@@ -87,6 +90,7 @@ class CachedBand final : public ProxyBandBase {
   Wrappers& wrappers_;
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
+  bool nodata_is_settled_ = false;
   bool scanning_ = false;
   std::optional<std::pair<int, int>> scanned_block_;
 };

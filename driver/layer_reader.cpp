@@ -40,6 +40,7 @@ std::string present_value_of(const char* option_and_default) {
 
 // Throws for a bad setting.
 bool LayerReader::bind() {
+  layers_.file->note_request();
   if (reader_ && route_->product->removed()) reset();
   if (!route_ || threads_ == 0) {
     const Settings settings = Settings::read();
@@ -50,6 +51,7 @@ bool LayerReader::bind() {
 }
 
 void LayerReader::bind_to_route(const Settings& settings) {
+  layers_.file->note_request();
   if (layers_.late_option.empty() && *layers_.format->option_read_late != '\0') {
     layers_.late_option.AddString(present_value_of(layers_.format->option_read_late).c_str());
   }
@@ -108,7 +110,7 @@ std::size_t LayerReader::count_read_otherwise(std::span<const int> bands) {
   if (layers_.late_option.empty()) return 0;
   const bool as_at_first = !late_option_has_changed();
   return static_cast<std::size_t>(std::ranges::count_if(
-      bands, [&](int band) { return !read_as_at_first_.try_emplace(band, as_at_first).first->second; }));
+      bands, [&](int band) { return !layers_.read_as_at_first.try_emplace(band, as_at_first).first->second; }));
 }
 
 GDALRasterBand* LayerReader::stand_in_for(std::span<const int> bands) {

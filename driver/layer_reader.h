@@ -3,7 +3,6 @@
 #include <gdal_priv.h>
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -72,9 +71,6 @@ class LayerReader {
   std::function<void(const Selection&)> trace_;
   int threads_ = 0;  // until the settings have been taken
   std::shared_ptr<ChunkStore> store_;
-  // For each band that has been read, whether the late option was then as at the first request. Drivers keep a band as
-  // they first decoded it.
-  std::map<int, bool> read_as_at_first_;
   bool has_read_ = false;
   std::int64_t previous_top_ = 0;
   std::int64_t rows_left_to_source_ = 0;

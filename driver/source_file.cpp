@@ -202,10 +202,6 @@ GDALDataset* SourceFile::stand_in() {
   return nullptr;
 }
 
-void SourceFile::flush_stand_in() {
-  if (stand_in_ && *stand_in_) (*stand_in_)->FlushCache(false);
-}
-
 void SourceFile::close_further_handles() {
   spare_handles_.clear();
   stand_in_.reset();

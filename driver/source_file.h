@@ -2,9 +2,11 @@
 
 #include <gdal_priv.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "dataset_name.h"
@@ -84,6 +86,11 @@ class SourceFile {
   std::shared_ptr<ProductCache> private_product();
   void drop_private_product();
 
+  // The source is for the thread that has last begun a request on the handle.
+  void note_request() { request_thread_.store(std::this_thread::get_id(), std::memory_order_relaxed); }
+  bool on_request_thread() const {
+    return request_thread_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
   // Further handles on the source, for worker threads.
   HandlePool<GDALDatasetUniquePtr>& spare_handles() { return spare_handles_; }
 
@@ -95,7 +102,8 @@ class SourceFile {
   bool is_spoilt() const { return spoilt_; }
   // A fresh handle on the source, as stock GDAL opens it. If there can be none, it raises the unheard warnings.
   GDALDataset* stand_in();
-  void flush_stand_in();
+  // None if there is none yet.
+  GDALDataset* present_stand_in() const { return stand_in_ ? stand_in_->get() : nullptr; }
   void close_further_handles();
 
   // Whether the program has changed the handle's metadata, so that it no longer tells what the driver found.
@@ -126,6 +134,7 @@ class SourceFile {
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
   std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
   std::vector<QuietErrors::Message> unheard_;
+  std::atomic<std::thread::id> request_thread_;
   bool opened_alone_ = false;
   bool open_raised_messages_ = false;
   bool trusted_ = true;

@@ -11,7 +11,7 @@ void SourceKey::File::require_unchanged() const {
 }
 
 std::string SourceKey::text() const {
-  std::string text = label + '\0' + part + '\0' + gaps + '\0';
+  std::string text = label + '\0' + part + '\0';
   for (const File& file : files) text += file.stamp ? file.stamp->text() : "";
   return text + '\0' + decoder;
 }

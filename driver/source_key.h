@@ -23,7 +23,6 @@ struct SourceKey {
   std::vector<File> files;  // none for chunks that stay with one handle
   std::string part;         // where in those files, and how cut into chunks, if the label does not say
   std::string decoder;      // the driver, and the options that steer it; empty if the plugin decodes
-  std::string gaps;         // what absent blocks are filled with
 
   std::string text() const;
   // To be called after each load, whichever handle or thread made it.

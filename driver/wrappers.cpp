@@ -85,7 +85,7 @@ void Wrappers::mirror_overview_switches() {
 
 void Wrappers::flush(bool at_closing) {
   header_.disable();
-  file_->flush_stand_in();
+  if (GDALDataset* const stand_in = file_->present_stand_in()) stand_in->FlushCache(at_closing);
   for (const auto& [source, dataset] : datasets_) dataset->flush_wrapper(at_closing);
   for (const auto& [source, band] : loose_bands_) band->reader().flush();
 }

@@ -28,6 +28,11 @@ target_compile_definitions(model_test PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_D
 set_target_properties(model_test PROPERTIES ENABLE_EXPORTS ON)
 add_test(NAME model COMMAND model_test --gtest_brief=1)
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_test(NAME virtuals COMMAND_EXPAND_LISTS COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/driver/check_virtuals.py
+    ${CMAKE_CXX_COMPILER} "$<$<BOOL:1>:-I$<JOIN:$<TARGET_PROPERTY:gdal_RCACHE,INCLUDE_DIRECTORIES>,;-I>>")
+endif()
+
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 add_test(NAME differential COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/differential/run.py 1-60)
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/by_hand ${PROJECT_BINARY_DIR} ${RCACHE_PYTHON})

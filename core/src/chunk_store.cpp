@@ -82,7 +82,7 @@ bool ChunkStore::has(const Key& key) {
   return folder && access(folder->entry_path(key.text()).c_str(), R_OK) == 0;
 }
 
-bool ChunkStore::obtain(const Key& key, std::span<std::byte> target, const std::function<void()>& decode) {
+bool ChunkStore::obtain(const Key& key, std::span<std::byte> target, const std::function<bool()>& decode) {
   const auto folder = attach();
   if (!folder) {
     decode();
@@ -93,7 +93,7 @@ bool ChunkStore::obtain(const Key& key, std::span<std::byte> target, const std::
   const auto patience = std::min(2s + std::chrono::milliseconds(target.size() / kSlowDecoding), 8000ms);
   const StoreFolder::Claim claim(*folder, key.low, patience);
   if (fetch(path, key, target)) return true;
-  decode();
+  if (!decode()) return false;
   // At once, since a worker process may be ended as soon as it has its pixels.
   try {
     publish(*folder, key, target);

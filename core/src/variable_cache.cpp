@@ -93,7 +93,9 @@ class VariableCache::Load {
     const ChunkGrid& grid = variable_.grid_;
     const auto decode = [&](const Box& part, std::span<std::byte> to) {
       provider_.read_part(grid, grid.region_of(want_.index), part, to);
-      provider_.confirm(grid, want_.index, want_.version);
+      const std::uint64_t asked = want_.version;
+      want_.version = provider_.confirm(grid, want_.index, asked);
+      return want_.version == asked;
     };
     if (!store_) {
       decode(keep_, target);
@@ -103,8 +105,8 @@ class VariableCache::Load {
     const bool cut = keep_ != want_.whole;
     const Buffer spare = cut ? Buffer::scratch(want_.whole.elements() * grid.element_size()) : Buffer();
     const std::span<std::byte> whole = cut ? spare.span() : target;
-    const bool found =
-        store_->obtain(store_->key_for(variable_.identity_of(want_)), whole, [&] { decode(want_.whole, whole); });
+    const bool found = store_->obtain(store_->key_for(variable_.identity_of(want_)), whole,
+                                      [&] { return decode(want_.whole, whole); });
     if (cut) copy_part(whole.data(), want_.whole, keep_, grid.element_size(), target.data());
     return found;
   }

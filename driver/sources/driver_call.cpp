@@ -39,7 +39,6 @@ DriverCaller::DriverCaller(const Route& route, const SourceLayers& layers, std::
       most_handles_(handles_that_fit(retained_bytes, heap_bytes)) {}
 
 void DriverCaller::prepare() {
-  owner_ = std::this_thread::get_id();
   worker_options_ =
       server_ != nullptr ? Server::options_for_helpers() : CPLStringList(CPLGetThreadLocalConfigOptions());
   // The plugin's threads fill the cores already, and GDAL's own pool would hang a forked child.

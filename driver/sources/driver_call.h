@@ -6,7 +6,6 @@
 #include <functional>
 #include <list>
 #include <mutex>
-#include <thread>
 
 #include "sources/route.h"
 #include "sources/server.h"
@@ -32,8 +31,9 @@ class DriverCaller : public PartProvider {
   void prepare() override;
   bool works_unattended() const override { return false; }
   bool remote() const override { return layers_.remote(); }
-  void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t /*version*/) override {
+  std::uint64_t confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t version) override {
     key_.require_unchanged();
+    return version;
   }
 
  protected:
@@ -41,7 +41,7 @@ class DriverCaller : public PartProvider {
   const SourceKey& key() const { return key_; }
   // None unless the source lies on a network.
   Server* server() const { return server_; }
-  bool on_owner_thread() const { return owner_ == std::this_thread::get_id(); }
+  bool on_owner_thread() const { return layers_.file->on_request_thread(); }
   // As many as keep that memory small beside the budget.
   int most_handles() const;
 
@@ -63,9 +63,7 @@ class DriverCaller : public PartProvider {
   std::mutex mutex_;
   std::list<CacheManager::Reservation> reservations_;  // one for each of the most calls there were at once
   std::atomic<bool> workers_are_welcome_ = true;
-  // Of the request that is under way.
-  std::thread::id owner_;
-  CPLStringList worker_options_;
+  CPLStringList worker_options_;  // for the request that is under way
 };
 
 }  // namespace rcache

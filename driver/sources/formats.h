@@ -20,9 +20,10 @@ struct Format {
   // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
   // none of the chunks that the driver decodes.
   const char* options_read_at_open = "";
-  const char* option_read_late = "";  // when a band is first decoded; as NAME=DEFAULT
-  const char* index_ending = "";      // of a file that the driver reads at the open, and does not list
-  bool library_shares_files = false;  // see LibraryView
+  const char* option_read_late = "";        // when a band is first decoded; as NAME=DEFAULT
+  const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
+  bool decoding_may_change_nodata = false;  // needs a late option
+  bool library_shares_files = false;        // see LibraryView
   Overviews overviews = Overviews::kLeftToGdal;
 
   bool picks_overview_for_all_bands(const RasterRequest& request) const {

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "gdal_versions.h"
+#include "sources/formats.h"
 #include "sources/window_provider.h"
 
 namespace rcache {
@@ -69,9 +70,9 @@ GdalProvider::GdalProvider(const Route& route, const SourceLayers& layers, Varia
       descriptor_(std::move(descriptor)),
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
-      fills_gaps_(route.may_have_gaps) {}
+      gaps_(route.gaps) {}
 
-void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk, const Box& part,
+void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
   const Range rows{chunk.rows().start + part.rows.start, part.rows.count};
   const Range columns{chunk.columns().start + part.columns.start, part.columns.count};
@@ -103,14 +104,28 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
 
   SourceFile& file = *layers().file;
   const auto start = std::chrono::steady_clock::now();
-  as_owner([&] {
-    if (!on_owner_thread()) {
-      return file.spare_handles().with(
-          [&](GDALDataset& spare) { require_clean([&] { return read_from(twins_in(spare)); }); });
+  const auto load_from = [&](const std::vector<GDALRasterBand*>& bands) {
+    bool has_gaps = false;
+    if (gaps_) {
+      require_clean([&] {
+        has_gaps = note_gaps(grid, chunk, bands);
+        return true;
+      });
     }
+    // What the handle's own source says of its sidecars is for the program to hear.
+    if (has_gaps) gaps_->values();
+    require_clean([&] { return (!has_gaps || gaps_->are_the_same_in(bands)) && read_from(bands); });
+  };
+  // The GRIB driver tells another nodata value of a band that it has decoded, so the handle's own source decodes only
+  // those that the program has read.
+  const bool unasked =
+      layers().format->decoding_may_change_nodata && !layers().read_as_at_first.contains(numbers.front());
+  as_owner([&] {
+    if (!on_owner_thread() || unasked)
+      return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
     if (!file.is_trusted()) throw DriverTrouble();
     try {
-      require_clean([&] { return read_from(layers().bands); });
+      load_from(layers().bands);
     } catch (const DriverTrouble& trouble) {
       file.spoil(trouble.messages);
       throw;
@@ -122,17 +137,39 @@ void GdalProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
 
 // A spare handle finds the sidecars of its own moment.
 std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
+  const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
   const auto has_same_sidecars = [&] {
     const auto sidecars = layers().file->sidecars(spare);
     return sidecars && sidecars->size() < key().files.size() &&
            std::ranges::equal(*sidecars, std::span(key().files).last(sidecars->size()));
   };
   std::vector<GDALRasterBand*> twins = layers().twins_in(spare);
-  if (twins.empty() || (!layers().path.stays_in_root() && !remote() && !has_same_sidecars()) ||
-      (fills_gaps_ && nodata_text(twins) != key().gaps)) {
+  if (twins.empty() || (!layers().path.stays_in_root() && !remote() && !has_same_sidecars())) {
     throw UseSourceDriver("a spare handle shows other bands");
   }
   return twins;
+}
+
+// Tells whether there are any. The region may span several chunks.
+bool GdalProvider::note_gaps(const ChunkGrid& grid, const ChunkRegion& region,
+                             const std::vector<GDALRasterBand*>& bands) const {
+  GDALRasterBand& band = *bands[static_cast<std::size_t>(region.layers.front())];
+  const Range rows = grid.rows().chunks_of(region.rows());
+  const Range columns = grid.columns().chunks_of(region.columns());
+  bool found = false;
+  for (std::int64_t number = 0; number < rows.count * columns.count; ++number) {
+    const std::int64_t row = rows.start + number / columns.count;
+    const std::int64_t column = columns.start + number % columns.count;
+    const Range y = grid.rows().span_of(row);
+    const Range x = grid.columns().span_of(column);
+    const int status =
+        band.GetDataCoverageStatus(static_cast<int>(x.start), static_cast<int>(y.start), static_cast<int>(x.count),
+                                   static_cast<int>(y.count), GDAL_DATA_COVERAGE_STATUS_EMPTY, nullptr);
+    if ((status & GDAL_DATA_COVERAGE_STATUS_EMPTY) == 0) continue;
+    gaps_->note(grid.index_of(grid.place_of(region.layers.front()).slab, row, column));
+    found = true;
+  }
+  return found;
 }
 
 int GdalProvider::concurrency() const {

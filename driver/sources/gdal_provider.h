@@ -28,16 +28,23 @@ class GdalProvider : public DriverCaller {
   VariableDescriptor describe(const std::string& /*variable*/) override { return descriptor_; }
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
+  std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t index) override {
+    return gaps_ ? gaps_->version_of(index) : 0;
+  }
+  std::uint64_t confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t /*version*/) override {
+    return DriverCaller::confirm(grid, index, chunk_version(grid, index));
+  }
   int concurrency() const override;
   std::int64_t working_bytes(const ChunkGrid& grid) const override;
   std::optional<std::int64_t> next_row() const override;
 
  private:
   std::vector<GDALRasterBand*> twins_in(GDALDataset& spare) const;
+  bool note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const std::vector<GDALRasterBand*>& bands) const;
 
   const VariableDescriptor descriptor_;
   const Access access_;
-  const bool fills_gaps_;
+  const std::shared_ptr<Gaps> gaps_;
   std::int64_t next_row_ = 0;
   std::atomic<double> seconds_decoding_ = 0;
 };

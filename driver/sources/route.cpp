@@ -2,8 +2,6 @@
 
 #include <gdal_pam.h>
 
-#include <bit>
-
 #include "gdal_versions.h"
 #include "options.h"
 
@@ -68,20 +66,6 @@ std::vector<GDALRasterBand*> SourceLayers::twins_in(GDALDataset& other) const {
     twins.bands.push_back(dataset->GetRasterBand(number));
   }
   return traits_of(twins) == traits_of(*this) ? twins.bands : std::vector<GDALRasterBand*>();
-}
-
-std::string nodata_text(std::span<GDALRasterBand* const> bands) {
-  std::string text;
-  for (GDALRasterBand* const band : bands) {
-    int found = FALSE;
-    const GDALDataType type = band->GetRasterDataType();
-    const std::string value = type == GDT_Int64 ? std::to_string(band->GetNoDataValueAsInt64(&found))
-                              : type == GDT_UInt64
-                                  ? std::to_string(band->GetNoDataValueAsUInt64(&found))
-                                  : std::to_string(std::bit_cast<std::uint64_t>(band->GetNoDataValue(&found)));
-    if (found != FALSE) text += std::to_string(band->GetBand()) + '=' + value + ' ';
-  }
-  return text;
 }
 
 bool nodata_from_sidecar(GDALRasterBand& band) {

@@ -2,6 +2,7 @@
 
 #include <gdal_priv.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "band_path.h"
 #include "rcache/product_cache.h"
 #include "source_file.h"
+#include "sources/gaps.h"
 #include "sources/kernels.h"
 
 namespace rcache {
@@ -24,6 +26,9 @@ struct SourceLayers {
   std::vector<GDALRasterBand*> bands;
   std::int64_t first_read_reaches = 0;  // the last row of the request that the route is found for
   CPLStringList late_option;            // the format's, as it was at the first request
+  // For a format with such an option, and each band that has been read: whether the option was then as at the first
+  // request. The driver keeps a band as it first decoded it.
+  std::map<int, bool> read_as_at_first;
 
   // An item of the IMAGE_STRUCTURE domain, of the first band or else of its dataset. Empty if there is none.
   std::string structure(const char* name) const;
@@ -40,9 +45,6 @@ struct SourceLayers {
   // The same bands in another handle on the file. Empty if it shows others.
   std::vector<GDALRasterBand*> twins_in(GDALDataset& other) const;
 };
-
-// The values that a driver fills absent blocks of these bands with. Empty if none has a nodata value.
-std::string nodata_text(std::span<GDALRasterBand* const> bands);
 
 // Whether the band has a nodata value from an .aux.xml file.
 bool nodata_from_sidecar(GDALRasterBand& band);
@@ -63,7 +65,7 @@ struct Route {
   bool upside_down = false;
   std::optional<NodataRule> nodata_rule;
 
-  bool may_have_gaps = false;     // absent blocks, which the driver fills with the nodata value
+  std::shared_ptr<Gaps> gaps;     // none if the driver fills none with the nodata value
   std::int64_t strip_rows = 0;    // if chunks are groups of strips that could each be decoded alone
   bool hidden_overviews = false;  // the source driver has some, unless it has real ones
   bool chunks_are_as_wide_as_blocks = true;

@@ -53,16 +53,6 @@ TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file)
   if (leaves_differences()) TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE);
 }
 
-bool TiffDirectory::may_lack_blocks(std::uint32_t most_blocks) const {
-  const std::uint32_t blocks = tiled() ? TIFFNumberOfTiles(tiff_.get()) : TIFFNumberOfStrips(tiff_.get());
-  for (std::uint32_t block = 0; block < blocks; ++block) {
-    if (blocks > most_blocks || TIFFGetStrileByteCount(tiff_.get(), block) == 0 ||
-        TIFFGetStrileOffset(tiff_.get(), block) == 0)
-      return true;
-  }
-  return false;
-}
-
 bool TiffDirectory::lacks(RawFile& file, std::uint32_t block) {
   file_ = &file;
   int failed = 0;

@@ -34,8 +34,6 @@ class TiffDirectory {
   }
   std::uint16_t predictor() const { return predictor_; }
 
-  // Looks only if there are at most this many.
-  bool may_lack_blocks(std::uint32_t most_blocks) const;
   // Whether the file says that it leaves this strip or tile out.
   bool lacks(RawFile& file, std::uint32_t block);
   // Where a strip or tile lies in the file. Empty if it is absent, or does not fit.

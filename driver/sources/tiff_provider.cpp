@@ -69,7 +69,9 @@ bool TiffProvider::decode(TiffDirectory& decoder, RawFile& file, const ChunkRegi
     const std::uint32_t number = block_number(chunk, block_row);
     const auto stored_bytes =
         static_cast<std::size_t>((decoder.tiled() ? blocks_.rows().step : span.count) * row_bytes);
-    const bool absent = !image_.gap_values.empty() && decoder.lacks(file, number);
+    const bool absent = decoder.lacks(file, number);
+    const std::byte* const gap_values = absent ? image_.gaps->values().data() : nullptr;
+    if (absent) image_.gaps->note(chunk.index);
     if (!absent && !decoder.decode(file, number, block.span().first(stored_bytes), row_bytes)) return false;
     const Range wanted = span.overlap(rows);
     for (std::int64_t row = wanted.start; row < wanted.end(); ++row) {
@@ -78,7 +80,7 @@ bool TiffProvider::decode(TiffDirectory& decoder, RawFile& file, const ChunkRegi
         std::byte* const to = target + part.position_of(layer, row - chunk.rows().start, part.columns.start) * size;
         if (absent) {
           const std::int64_t band = chunk.layers[static_cast<std::size_t>(layer)];
-          copy_strided(image_.gap_values.data() + band * size, 0, size, part.columns.count, to);
+          copy_strided(gap_values + band * size, 0, size, part.columns.count, to);
         } else if (decoder.leaves_differences()) {
           sum_strided(from, samples, size, part.columns.start, part.columns.count, to);
         } else {

@@ -2,9 +2,9 @@
 
 #include <limits>
 #include <memory>
-#include <vector>
 
 #include "rcache/cache_data_provider.h"
+#include "sources/gaps.h"
 #include "sources/tiff_directory.h"
 
 namespace rcache {
@@ -16,8 +16,8 @@ class TiffProvider final : public PartProvider {
     FileVersion file;
     std::uint64_t directory = 0;
     VariableDescriptor blocks;
-    VariableDescriptor chunks;          // one or more blocks each
-    std::vector<std::byte> gap_values;  // an element for each band. Without them, absent blocks are the driver's.
+    VariableDescriptor chunks;  // one or more blocks each
+    std::shared_ptr<Gaps> gaps;
   };
 
   // `opened` may be none.
@@ -26,6 +26,12 @@ class TiffProvider final : public PartProvider {
   VariableDescriptor describe(const std::string& /*variable*/) override { return image_.chunks; }
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
+  std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t index) override {
+    return image_.gaps->version_of(index);
+  }
+  std::uint64_t confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t /*version*/) override {
+    return chunk_version(grid, index);
+  }
   int concurrency() const override { return remote_ && !remote_->has_helpers() ? 1 : std::numeric_limits<int>::max(); }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override { return 2 * blocks_.chunk_bytes(); }
   bool remote() const override { return remote_ != nullptr; }

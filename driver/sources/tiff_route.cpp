@@ -22,7 +22,6 @@ constexpr std::int64_t kTinyImageBytes = std::int64_t{48} << 10;
 struct TiffNotes final : ProductNotes {
   std::string obstacle;  // to direct decoding; empty if there is none
   bool one_stream = false;
-  bool may_lack_blocks = true;
   std::uint64_t directory = 0;
 
   std::int64_t bytes() const override { return 512; }
@@ -90,8 +89,6 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const DatasetName
   }
   if (!layers.remote() && ChunkGrid(blocks).chunk_count() < kTinyImageBytes / ChunkGrid(blocks).chunk_bytes()) {
     notes->obstacle = "it is too small for that to pay";
-    const int coverage = band.GetDataCoverageStatus(0, 0, band.GetXSize(), band.GetYSize(), 0, nullptr);
-    notes->may_lack_blocks = coverage != GDAL_DATA_COVERAGE_STATUS_DATA || blocks.chunk_shape[0] != blocks.shape[0];
     return notes;
   }
   const FileVersion version = version_of(layers, name);
@@ -100,9 +97,6 @@ std::shared_ptr<TiffNotes> inspect(const SourceLayers& layers, const DatasetName
   opened = std::make_unique<TiffDirectory>(file, notes->directory);
   const TiffDirectory& tiff = *opened;
   notes->obstacle = obstacle_in(tiff, blocks);
-  // On a network, only as many offsets as come with the header.
-  notes->may_lack_blocks = layers.remote() ? tiff.may_lack_blocks(1024)
-                                           : !layers.structure("COMPRESSION").empty() && tiff.may_lack_blocks(4096);
   file.require_unchanged();
   return notes;
 }
@@ -116,20 +110,18 @@ bool is_or_was_on(const SourceLayers& layers, const char* option) {
 }
 
 // Its threads have code of their own, which ignores fractions of pixels and converts in other runs.
-bool driver_has_threads(const SourceLayers& layers) {
-  return layers.file->option_at_open("GDAL_NUM_THREADS") != nullptr ||
-         layers.file->request().options.FindName("NUM_THREADS") >= 0 ||
-         (!layers.container.empty() && CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) != nullptr);
+bool driver_has_threads(const SourceFile& file) {
+  return file.option_at_open("GDAL_NUM_THREADS") != nullptr || file.request().options.FindName("NUM_THREADS") >= 0;
 }
 
-// What the driver fills each band's absent blocks with. Empty where that depends on the request: its threads take the
-// nodata value from the TIFF file alone, as a double, and convert it straight to the buffer's type.
-std::vector<std::byte> gap_values(const SourceLayers& layers) {
-  const GDALDataType type = layers.bands.front()->GetRasterDataType();
+// The driver's threads take the nodata value from the TIFF file alone, as a double, and convert it straight to the
+// buffer's type. Where that gives something else, the result depends on the request.
+std::vector<std::byte> gap_values(const SourceFile& file, Gaps::Bands bands) {
+  const GDALDataType type = bands.front()->GetRasterDataType();
   const auto size = static_cast<std::size_t>(GDALGetDataTypeSizeBytes(type));
-  std::vector<std::byte> values(layers.bands.size() * size);
-  for (std::size_t number = 0; number < layers.bands.size(); ++number) {
-    GDALRasterBand& band = *layers.bands[number];
+  std::vector<std::byte> values(bands.size() * size);
+  for (std::size_t number = 0; number < bands.size(); ++number) {
+    GDALRasterBand& band = *bands[number];
     std::byte* const value = &values[number * size];
     int found = FALSE;
     bool plain = false;
@@ -138,13 +130,18 @@ std::vector<std::byte> gap_values(const SourceLayers& layers) {
                                           : band.GetNoDataValueAsUInt64(&found);
       if (found != FALSE) std::memcpy(value, &bits, size);
     } else if (const double nodata = band.GetNoDataValue(&found); found != FALSE) {
-      if (kBytesMayBeSigned && type == GDT_Byte && nodata < 0) return {};
-      double kept = 0;
-      GDALCopyWords64(&nodata, GDT_Float64, 0, value, type, 0, 1);
+      const bool wraps = kBytesMayBeSigned && type == GDT_Byte && nodata < 0 && nodata >= -128 &&
+                         nodata == std::round(nodata) &&
+                         band.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE") != nullptr;
+      double kept = wraps ? nodata + 256 : nodata;
+      GDALCopyWords64(&kept, GDT_Float64, 0, value, type, 0, 1);
       GDALCopyWords64(value, type, 0, &kept, GDT_Float64, 0, 1);
       plain = (kept == nodata || (std::isnan(kept) && std::isnan(nodata))) && !nodata_from_sidecar(band);
     }
-    if (found != FALSE && !plain && driver_has_threads(layers)) return {};
+    if (found != FALSE && !plain &&
+        (driver_has_threads(file) || CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) != nullptr)) {
+      throw UseSourceDriver("the driver fills its gaps in several ways", UseSourceDriver::Then::kStayThere);
+    }
   }
   return values;
 }
@@ -174,31 +171,30 @@ Route route_tiff(const SourceLayers& layers, const Settings& settings) {
   if (notes->one_stream && layers.structure("NBITS") == "1")
     return Route::through_source("a bilevel image in one strip");
 
-  // Absent blocks are filled with the nodata value, which an .aux.xml file can change.
-  std::vector<std::byte> gaps;
-  if (notes->may_lack_blocks) {
-    gaps = gap_values(layers);
-    if (gaps.empty() && !obstacle.empty() && driver_has_threads(layers))
-      return Route::through_source("the driver fills its gaps in several ways");
-    route.may_have_gaps = true;
-    route.key.gaps = gaps.empty() && obstacle.empty() ? "none" : nodata_text(layers.bands);
-  }
   route.hidden_overviews = compression.find("JPEG") != std::string::npos;
-  route.reads_by_blocks = !driver_has_threads(layers);
+  route.reads_by_blocks = !driver_has_threads(*layers.file) &&
+                          (layers.container.empty() || CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) == nullptr);
   if (notes->one_stream)
     return through_driver(std::move(route), layers, stream_of(layers), Access::kStream, "one strip");
 
   VariableDescriptor chunks = blocks;
   group_strips(chunks, kStripGroupBytes);
   if (chunks.chunk_shape != blocks.chunk_shape) route.strip_rows = blocks.chunk_shape[1];
-  if (!obstacle.empty()) return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
+  const auto find_gaps = [&] {
+    route.gaps = std::make_shared<Gaps>(*layers.file, layers.bands, gap_values, *route.product, route.key.text());
+  };
+  if (!obstacle.empty()) {
+    find_gaps();
+    return through_driver(std::move(route), layers, chunks, Access::kParallel, obstacle);
+  }
   FileVersion file = version_of(layers, name);
   route.key.files = {{file.path, file.stamp}};
   route.key.part = std::to_string(notes->directory) + " in rows of " + std::to_string(blocks.chunk_shape[1]);
   route.key.decoder.clear();
-  route.provider = std::make_unique<TiffProvider>(
-      TiffProvider::Image{std::move(file), notes->directory, blocks, chunks, std::move(gaps)}, std::move(opened),
-      settings.threads);
+  find_gaps();
+  route.provider =
+      std::make_unique<TiffProvider>(TiffProvider::Image{std::move(file), notes->directory, blocks, chunks, route.gaps},
+                                     std::move(opened), settings.threads);
   route.direct = true;
   route.reason = !worth_keeping ? kUncompressed : route.codec;
   if (!worth_keeping) route.product.reset();

@@ -138,9 +138,9 @@ class ZarrProvider final : public DriverCaller {
     }
   }
 
-  void confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t version) override {
-    DriverCaller::confirm(grid, index, version);
+  std::uint64_t confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t version) override {
     if (!remote()) require_version(grid.region_of(index).offsets, version, false);
+    return DriverCaller::confirm(grid, index, version);
   }
 
   // The first read looks for further files, and GDAL then remembers the answers for the other threads.

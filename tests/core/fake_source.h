@@ -48,8 +48,9 @@ class FakeSource : public CacheDataProvider {
 
   int concurrency() const override { return threads; }
   bool works_unattended() const override { return unattended; }
-  void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t wanted) override {
+  std::uint64_t confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t wanted) override {
     if (wanted != version) throw std::runtime_error("changed");
+    return wanted;
   }
   std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) override { return version; }
 

@@ -51,7 +51,6 @@ SETTINGS = {
     "grb2": {
         "GRIB_NORMALIZE_UNITS": ["NO", "NO", "YES"],
         "GRIB_ADJUST_LONGITUDE_RANGE": ["NO"],
-        "GRIB_CACHEMAX": ["0"],
     },
     "png": {"GDAL_PNG_WHOLE_IMAGE_OPTIM": ["NO"], "GDAL_PNG_SINGLE_BLOCK": ["NO"]},
     "jpg": {

@@ -51,7 +51,8 @@ def set_times(folder, seconds):
 
 
 def without_addresses(text):
-    return re.sub(r"0x[0-9a-f]{6,}|thread \d+|time = .*", "...", text.strip())
+    """The row and scanline that libtiff names are those of the read before, so they depend on what is cached."""
+    return re.sub(r"0x[0-9a-f]{6,}|thread \d+|time = .*|at scanline \d+|at row \d+, col \d+", "...", text.strip())
 
 
 @contextmanager
@@ -239,6 +240,9 @@ class Session:
         self._may_write_sidecar(handle)
         result = self._band(handle, band=0).SetNoDataValue(value)
         self._drop_blocks()
+        if self.handles[handle].GetDriver().ShortName == "netCDF":
+            # The driver's private chunk cache keeps the old value in whichever chunks it happens to hold.
+            self.stale.add(handle)
         return result
 
     def build_overviews(self, handle):

@@ -15,7 +15,10 @@ void rcache::fuzz(FuzzInput input) {
   const std::vector expected(static_cast<std::size_t>(size), static_cast<std::byte>(size));
   const auto read_and_check = [&] {
     std::vector<std::byte> elements(expected.size());
-    store.obtain(key, elements, [&] { std::ranges::copy(expected, elements.begin()); });
+    store.obtain(key, elements, [&] {
+      std::ranges::copy(expected, elements.begin());
+      return true;
+    });
     check(elements == expected);
   };
   read_and_check();

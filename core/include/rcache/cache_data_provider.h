@@ -30,8 +30,11 @@ class CacheDataProvider {
   // chunk and cuts it.
   virtual void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part, std::span<std::byte> target);
 
-  // Throws unless what the chunk has just been read from is still this version. Nothing is kept before it returns.
-  virtual void confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t /*version*/) {}
+  // Called when a chunk has been read, before anything is kept, with the version that was asked for. Gives the version
+  // that it has proved to be, or throws if that is not known.
+  virtual std::uint64_t confirm(const ChunkGrid& /*grid*/, std::int64_t /*index*/, std::uint64_t version) {
+    return version;
+  }
 
   // Called on a request's own thread, before any of its reads.
   virtual void prepare() {}

@@ -41,9 +41,9 @@ class ChunkStore {
 
   // Whether there is an entry, which may yet prove damaged.
   bool has(const Key& key);
-  // Fills `target` from the store and returns true, or else through `decode`, and publishes it. While another
-  // process decodes the same chunk, it waits for that, but not for long.
-  bool obtain(const Key& key, std::span<std::byte> target, const std::function<void()>& decode);
+  // Fills `target` from the store and returns true, or else through `decode`, and publishes it if that says so. While
+  // another process decodes the same chunk, it waits for that, but not for long.
+  bool obtain(const Key& key, std::span<std::byte> target, const std::function<bool()>& decode);
 
   // The first thing that went wrong, once. Otherwise empty.
   std::string take_warning();
