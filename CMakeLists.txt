@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(rcache VERSION 0.1.0 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
 
 include(CTest)
+include(GNUInstallDirs)
 option(RCACHE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -27,6 +28,16 @@ endif()
 add_link_options(LINKER:--allow-shlib-undefined)
 
 find_package(GDAL CONFIG REQUIRED)
+
+# Makes a folder a layer, whose target is its path with underscores. It can include only the headers of the layers that
+# it is said to be built on, and of theirs.
+function(rcache_layer folder)
+  string(REPLACE / _ target ${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/${folder})
+  target_link_libraries(${target} PUBLIC ${ARGN})
+endfunction()
 
 add_subdirectory(core)
 add_subdirectory(driver)

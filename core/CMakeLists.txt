@@ -1,28 +1,29 @@
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-add_library(rcache_core STATIC
-  src/accessor.cpp
-  src/buffer.cpp
-  src/byte_size.cpp
-  src/cache_data_provider.cpp
-  src/cache_manager.cpp
-  src/chunk_grid.cpp
-  src/chunk_store.cpp
-  src/eviction_policy.cpp
-  src/fork_gate.cpp
-  src/keep_rule.cpp
-  src/product_cache.cpp
-  src/read_plan.cpp
-  src/store_folder.cpp
-  src/sweep.cpp
-  src/variable_cache.cpp
-  src/variable_read.cpp
-  src/variable_reader.cpp
-  src/worker_pool.cpp)
+rcache_layer(core/base Threads::Threads)
+rcache_layer(core/grid core_base)
+rcache_layer(core/store core_base)
+rcache_layer(core/cache core_grid)
+rcache_layer(core/read core_cache core_store)
+rcache_layer(core/manager core_read)
+target_include_directories(core_store SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+
+# From outside, every header is <rcache/NAME.h>, as it is once installed.
+file(GLOB headers CONFIGURE_DEPENDS */*.h)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/include/rcache)
+foreach(header ${headers})
+  cmake_path(GET header FILENAME name)
+  file(CREATE_LINK ${header} ${CMAKE_CURRENT_BINARY_DIR}/include/rcache/${name} SYMBOLIC)
+endforeach()
+install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/rcache)
+
+add_library(rcache_core STATIC)
 add_library(rcache::core ALIAS rcache_core)
 set_target_properties(rcache_core PROPERTIES EXPORT_NAME core)
 target_compile_features(rcache_core PUBLIC cxx_std_20)
-target_include_directories(rcache_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_include_directories(rcache_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(rcache_core PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>)
 target_link_libraries(rcache_core PUBLIC Threads::Threads)
+foreach(layer base grid store cache read manager)
+  target_sources(rcache_core PRIVATE $<TARGET_OBJECTS:core_${layer}>)
+endforeach()

@@ -6,74 +6,48 @@ pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libdeflate libzstd)
 find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial REQUIRED)
 find_library(HDF5_LIBRARY NAMES hdf5 hdf5_serial NAMES_PER_DIR REQUIRED)
 
-add_library(gdal_RCACHE SHARED
-  band_path.cpp
-  budget.cpp
-  c_api.cpp
-  cache_domain.cpp
-  cached_band.cpp
-  cached_dataset.cpp
-  dataset_name.cpp
-  file_stamp.cpp
-  header_memo.cpp
-  layer_reader.cpp
-  library_view.cpp
-  options.cpp
-  pixel_converter.cpp
-  plugin.cpp
-  raster_request.cpp
-  report.cpp
-  settings.cpp
-  source_file.cpp
-  source_key.cpp
-  virtual_path.cpp
-  virtual_version.cpp
-  wrappers.cpp
-  sources/codec_pipeline.cpp
-  sources/driver_call.cpp
-  sources/formats.cpp
-  sources/gaps.cpp
-  sources/gdal_provider.cpp
-  sources/hdf5_file.cpp
-  sources/hdf5_provider.cpp
-  sources/hdf5_route.cpp
-  sources/hdf5_variable.cpp
-  sources/kernels.cpp
-  sources/netcdf_bands.cpp
-  sources/orientation_probe.cpp
-  sources/png_route.cpp
-  sources/raw_file.cpp
-  sources/remote_ranges.cpp
-  sources/route.cpp
-  sources/server.cpp
-  sources/tiff_directory.cpp
-  sources/tiff_provider.cpp
-  sources/tiff_route.cpp
-  sources/window_provider.cpp
-  sources/zarr_chunk_check.cpp
-  sources/zarr_layout.cpp
-  sources/zarr_provider.cpp)
-target_include_directories(gdal_RCACHE PRIVATE . PUBLIC include)
-target_compile_definitions(gdal_RCACHE PRIVATE RCACHE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gdal_RCACHE PRIVATE rcache_core GDAL::GDAL TIFF::TIFF PkgConfig::CODECS ${HDF5_LIBRARY}
-  ${CMAKE_DL_LIBS})
-target_include_directories(gdal_RCACHE SYSTEM PRIVATE ${HDF5_INCLUDE_DIR})
-# Its fork and exit handlers must outlive a dlclose().
-target_link_options(gdal_RCACHE PRIVATE LINKER:-z,nodelete LINKER:--as-needed
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(gdal_RCACHE PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
-
 find_package(CLI11 CONFIG REQUIRED)
-add_executable(rcache
-  options.cpp
-  tool/bounding_box.cpp
-  tool/doctor.cpp
-  tool/explain.cpp
-  tool/main.cpp
-  tool/store.cpp
-  tool/tool.cpp
-  tool/warm.cpp)
-target_include_directories(rcache PRIVATE .)
-target_compile_definitions(rcache PRIVATE RCACHE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(rcache PRIVATE gdal_RCACHE rcache_core GDAL::GDAL CLI11::CLI11 ${CMAKE_DL_LIBS})
+add_compile_definitions(RCACHE_VERSION="${PROJECT_VERSION}")
+include_directories(include)
+
+rcache_layer(driver/support rcache_core GDAL::GDAL ${CMAKE_DL_LIBS})
+rcache_layer(driver/gate driver_support)
+rcache_layer(driver/codecs driver_support PkgConfig::CODECS)
+rcache_layer(driver/files driver_support)
+rcache_layer(driver/source driver_files driver_codecs)
+rcache_layer(driver/formats/gdal driver_source)
+file(GLOB formats RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS formats/*)
+list(REMOVE_ITEM formats driver/formats/gdal)
+foreach(format ${formats})
+  rcache_layer(${format} driver_formats_gdal)
+endforeach()
+target_link_libraries(driver_formats_tiff PUBLIC TIFF::TIFF)
+target_link_libraries(driver_formats_hdf5 PUBLIC ${HDF5_LIBRARY})
+target_include_directories(driver_formats_hdf5 SYSTEM PUBLIC ${HDF5_INCLUDE_DIR})
+rcache_layer(driver/engine driver_source)
+rcache_layer(driver/raster driver_engine driver_gate)
+
+get_directory_property(layers BUILDSYSTEM_TARGETS)
+set(RCACHE_ENGINE_LAYERS ${layers} PARENT_SCOPE)
+add_library(rcache_engine MODULE)
+target_link_libraries(rcache_engine PRIVATE ${layers})
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" gdal_version ${GDAL_VERSION})
+set_target_properties(rcache_engine PROPERTIES OUTPUT_NAME rcache_engine_${gdal_version})
+
+add_library(gdal_RCACHE SHARED front/front.cpp support/virtual_path.cpp $<TARGET_OBJECTS:driver_gate>)
+target_include_directories(gdal_RCACHE PUBLIC include PRIVATE gate)
+target_include_directories(gdal_RCACHE SYSTEM PRIVATE $<TARGET_PROPERTY:GDAL::GDAL,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(gdal_RCACHE PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(gdal_RCACHE PRIVATE LINKER:-z,noseparate-code)  # fewer pages to map
+add_dependencies(gdal_RCACHE rcache_engine)
+foreach(library gdal_RCACHE rcache_engine)
+  # Their handlers for drivers, forks and the exit must outlive a dlclose().
+  target_link_options(${library} PRIVATE LINKER:-z,nodelete LINKER:-z,defs LINKER:--as-needed
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set_target_properties(${library} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+endforeach()
+
+rcache_layer(driver/tool driver_support CLI11::CLI11)
+add_executable(rcache support/options.cpp)
+target_link_libraries(rcache PRIVATE driver_tool gdal_RCACHE)
 set_target_properties(rcache PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -1,6 +1,5 @@
 # What `cmake --install` and CPack's Debian package put where.
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 set(python_folder lib/python3/dist-packages)
 file(GLOB own_python RELATIVE ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_PREFIX}/lib/python3.*/*-packages)
@@ -15,13 +14,13 @@ file(RELATIVE_PATH from_bin /${CMAKE_INSTALL_BINDIR} /${RCACHE_PLUGIN_DIR})
 file(RELATIVE_PATH from_module /${RCACHE_PYTHON_DIR}/rcache /${RCACHE_PLUGIN_DIR})
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/plugin_folder ${from_module})
 set_target_properties(rcache PROPERTIES INSTALL_RPATH "$ORIGIN/${from_bin}")
-set_target_properties(rcache gdal_RCACHE PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(rcache rcache_engine PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS rcache)
-install(TARGETS gdal_RCACHE LIBRARY DESTINATION ${RCACHE_PLUGIN_DIR})
+install(TARGETS gdal_RCACHE rcache_engine LIBRARY DESTINATION ${RCACHE_PLUGIN_DIR})
 install(FILES ../driver/python/rcache/__init__.py ../driver/python/rcache/py.typed
   ${CMAKE_CURRENT_BINARY_DIR}/plugin_folder DESTINATION ${RCACHE_PYTHON_DIR}/rcache)
-install(DIRECTORY ../core/include/ ../driver/include/ TYPE INCLUDE)
+install(DIRECTORY ../driver/include/ TYPE INCLUDE)
 install(FILES ../LICENSE ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/gdal-rcache)
 install(DIRECTORY ../docs DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/gdal-rcache)
 

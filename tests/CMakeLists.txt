@@ -7,12 +7,16 @@ find_program(RCACHE_PYTHON python3 HINTS ${CMAKE_PREFIX_PATH} /usr PATH_SUFFIXES
 
 add_executable(core_tests
   core/accessor_test.cpp
+  core/admission_test.cpp
   core/budget_test.cpp
   core/byte_size_test.cpp
   core/concurrency_test.cpp
+  core/eviction_policy_test.cpp
   core/read_ahead_test.cpp
   core/reading_test.cpp
-  core/store_test.cpp)
+  core/store_test.cpp
+  core/variable_reader_test.cpp
+  core/worker_pool_test.cpp)
 target_link_libraries(core_tests PRIVATE rcache_core GTest::gtest_main)
 add_test(NAME core COMMAND core_tests --gtest_brief=1)
 
@@ -22,6 +26,11 @@ target_compile_definitions(driver_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE
 add_dependencies(driver_tests gdal_RCACHE)
 add_test(NAME driver COMMAND driver_tests --gtest_brief=1)
 
+add_executable(route_tests driver/route_test.cpp)
+target_link_libraries(route_tests PRIVATE ${RCACHE_ENGINE_LAYERS} GTest::gtest_main)
+target_compile_definitions(route_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_DIR}/data")
+add_test(NAME route COMMAND route_tests --gtest_brief=1)
+
 add_executable(model_test driver/model_test.cpp driver/read_faults.cpp)
 target_link_libraries(model_test PRIVATE gdal_RCACHE GDAL::GDAL GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_definitions(model_test PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_DIR}/data")
@@ -30,7 +39,7 @@ add_test(NAME model COMMAND model_test --gtest_brief=1)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_test(NAME virtuals COMMAND_EXPAND_LISTS COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/driver/check_virtuals.py
-    ${CMAKE_CXX_COMPILER} "$<$<BOOL:1>:-I$<JOIN:$<TARGET_PROPERTY:gdal_RCACHE,INCLUDE_DIRECTORIES>,;-I>>")
+    ${CMAKE_CXX_COMPILER} "$<$<BOOL:1>:-I$<JOIN:$<TARGET_PROPERTY:driver_raster,INCLUDE_DIRECTORIES>,;-I>>")
 endif()
 
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -28,6 +28,9 @@ RCACHE_API int rcache_set_dispose_threshold(int64_t bytes);
 /* Reads one counter of the RCACHE metadata domain, such as "CHUNK_LOADS". */
 RCACHE_API int rcache_get_statistic(const char* name, int64_t* value);
 
+/* Loads the library that does the work, and gives its path. NULL if the plugin is off. */
+RCACHE_API const char* rcache_engine_file(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,11 +1,11 @@
-#include "tool/bounding_box.h"
-
 #include <ogr_spatialref.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <stdexcept>
+
+#include "tool.h"
 
 namespace rcache {
 namespace {

@@ -1,7 +1,6 @@
 #include <cpl_spawn.h>
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -9,7 +8,7 @@
 #include "options.h"
 #include "rcache.h"
 #include "rcache/store_folder.h"
-#include "tool/tool.h"
+#include "tool.h"
 
 namespace rcache {
 namespace {
@@ -82,6 +81,10 @@ std::vector<Problem> find_problems(bool& loaded) {
                  "Install the package for that GDAL, or build with -DCMAKE_PREFIX_PATH set to its prefix."}};
   }
 
+  if (rcache_engine_file() == nullptr) {
+    loaded = false;
+    return {{"Its engine is missing or cannot be loaded. " + complaints, "Install the plugin again, for this GDAL."}};
+  }
   complaints.clear();
   std::int64_t ignored = 0;
   rcache_get_statistic("CHUNK_LOADS", &ignored);  // which reads the settings

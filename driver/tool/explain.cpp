@@ -1,7 +1,7 @@
 #include <sstream>
 
 #include "json_text.h"
-#include "tool/tool.h"
+#include "tool.h"
 
 namespace rcache {
 namespace {

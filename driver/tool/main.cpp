@@ -7,7 +7,7 @@
 
 #include "json_text.h"
 #include "rcache/byte_size.h"
-#include "tool/tool.h"
+#include "tool.h"
 
 namespace rcache {
 namespace {

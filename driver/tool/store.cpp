@@ -1,10 +1,11 @@
 #include <filesystem>
+#include <functional>
 
 #include "json_text.h"
 #include "options.h"
 #include "rcache/byte_size.h"
 #include "rcache/store_folder.h"
-#include "tool/tool.h"
+#include "tool.h"
 
 namespace rcache {
 namespace {

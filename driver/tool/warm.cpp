@@ -8,12 +8,11 @@
 #include "json_text.h"
 #include "options.h"
 #include "rcache.h"
+#include "rcache/admission.h"
 #include "rcache/buffer.h"
-#include "rcache/chunk_store.h"
 #include "rcache/store_folder.h"
 #include "rcache/worker_pool.h"
-#include "tool/bounding_box.h"
-#include "tool/tool.h"
+#include "tool.h"
 
 namespace rcache {
 namespace {
@@ -97,7 +96,7 @@ std::string obstacle_to_storing(GDALRasterBand& band, const std::optional<ChunkG
   if (cache_item(band, "CACHED").empty()) return "the plugin does not wrap this format";
   if (!grid) return cache_item(band, "READ_REASON");
   if (cache_item(band, "SHARED") != "YES") return "nothing tells this version of it from others";
-  const bool small = grid->chunk_bytes() < ChunkStore::kSmallestChunk && name.find("/vsi") == std::string::npos;
+  const bool small = grid->chunk_bytes() < Admission::kSmallestStoredChunk && name.find("/vsi") == std::string::npos;
   return small ? "its chunks decode faster than they are stored" : "";
 }
 

@@ -13,7 +13,7 @@
 #include <sstream>
 #include <vector>
 
-#include "rcache/variable_reader.h"
+#include "rcache/product_cache.h"
 
 namespace rcache {
 namespace {
@@ -159,11 +159,15 @@ std::int64_t replay(const Trace& trace, std::int64_t budget) {
   manager.set_memory_limit(budget);
   manager.set_dispose_threshold(0);
   IdleProvider provider(trace);
+  std::vector<std::shared_ptr<ProductCache>> products;
   std::map<std::string, std::optional<VariableReader>> readers;
   for (const Read& read : trace.reads) {
     std::optional<VariableReader>& reader = readers[read.reader];
     const Variable& variable = trace.readers.at(provider.reader = read.reader);
-    if (!reader) reader.emplace(manager.register_product(variable.product, ""), provider, variable.descriptor.name);
+    if (!reader) {
+      products.push_back(manager.register_product(variable.product, ""));
+      reader.emplace(products.back()->variable(provider, variable.descriptor.name), provider);
+    }
     reader->read({read.layers, AxisSelection(read.rows), AxisSelection(read.columns), variable.upside_down},
                  {nullptr, 0, 0, 0, &provider});
   }

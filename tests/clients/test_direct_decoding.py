@@ -150,7 +150,9 @@ class Filter(ctypes.Structure):
     _fields_ = [("numbers", ctypes.c_int * 4), ("name", ctypes.c_char_p), ("callbacks", ctypes.c_void_p * 3)]
 fail = ctypes.CFUNCTYPE(ctypes.c_size_t)(lambda: 0)
 stand_in = Filter((1, 32015, 1, 1), b"zstd", (None, None, ctypes.cast(fail, ctypes.c_void_p)))
-ctypes.CDLL("gdal_RCACHE.so").H5Zregister(ctypes.byref(stand_in))
+front = ctypes.CDLL("gdal_RCACHE.so")
+front.rcache_engine_file.restype = ctypes.c_char_p
+ctypes.CDLL(front.rcache_engine_file().decode()).H5Zregister(ctypes.byref(stand_in))
 print(gdal.Open(sys.argv[1]).ReadRaster().hex())
 """
     assert bytes.fromhex(run("-c", program, tmp_path / "a.h5").stdout) == values.tobytes()

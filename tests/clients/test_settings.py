@@ -1,14 +1,12 @@
 import json
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 import rasterio
 from osgeo import gdal
 
 import rcache
-from support import CUBE, GDAL_VERSION, SCENE, assert_same_pixels, cached, how, run
+from support import CUBE, SCENE, assert_same_pixels, cached, how, run
 
 MIB = 2**20
 
@@ -103,23 +101,3 @@ def test_heavy_decoding_gives_one_message_with_a_budget_that_ends_it():
 
     (message,) = messages("30KB")
     assert messages(message.split("RCACHE_MEMORY_LIMIT=")[1].split()[0]) == []
-
-
-def test_a_build_for_another_gdal_says_so_and_leaves_reading_intact(tmp_path):
-    """The other GDAL is this one with another answer for its version."""
-    source = 'const char* GDALVersionInfo(const char* what) { return *what == 86 ? "9010000" : "9.1.0"; }'
-    (tmp_path / "other.c").write_text(f"""{source}
-#include <dlfcn.h>
-int load(const char* path) {{ ((void (*)(void))dlsym(dlopen(path, RTLD_NOW), "GDALRegister_RCACHE"))(); return 0; }}""")
-    plugin = Path(os.environ["GDAL_DRIVER_PATH"].split(os.pathsep)[0], "gdal_RCACHE.so")
-    run("cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", tmp_path / "other.c", "-Wl,--no-as-needed", plugin)
-    program = """
-import ctypes, sys
-from osgeo import gdal
-gdal.UseExceptions()
-ctypes.CDLL(sys.argv[1]).load(sys.argv[2].encode())
-print(gdal.GetDriverByName("RCACHE"), len(gdal.Open(sys.argv[3]).ReadRaster()))
-"""
-    result = run("-c", program, tmp_path / "other.so", plugin, SCENE, plugin=False)
-    assert result.stdout == "None 180000\n"
-    assert f"built for GDAL {GDAL_VERSION[0]}.{GDAL_VERSION[1]}, and this is GDAL 9.1.0" in result.stderr

@@ -29,7 +29,7 @@ TEST(Budget, TheLeastRecentlyUsedProductGoesFirstOldestChunksFirst) {
   poke(second, 4);
   poke(first, 4);
   poke(third, 3);
-  EXPECT_EQ(first.variable().resident_bytes(), kKiB * 4 * 16);
+  EXPECT_EQ(resident_bytes(first.variable()), kKiB * 4 * 16);
   EXPECT_FALSE(second.variable().has(1));
   EXPECT_TRUE(second.variable().has(3));
 }
@@ -63,6 +63,20 @@ TEST(Budget, LoweringTheLimitAndRemovingAProductFreeAtOnceAndOnlyOnce) {
   EXPECT_EQ(manager.statistics().bytes_cached, kKiB * 3 * 16);
   manager.dispose();
   EXPECT_EQ(manager.statistics().bytes_cached, 0);
+}
+
+TEST(Budget, GivesWayToANeighbourDownToATenth) {
+  static std::atomic<std::int64_t> neighbour_bytes;
+  neighbour_bytes = 0;
+  CacheManager manager;
+  manager.set_memory_limit(20 * kMiB, [] { return neighbour_bytes.load(); });
+  FakeSource source({20, 512, 512}, {1, 512, 512});
+  FakeHandle handle(manager, "file", source);
+  for (std::int64_t layer = 0; layer < 16; ++layer) handle.read({layer}, {0, 1}, {0, 1});
+  EXPECT_EQ(manager.statistics().bytes_cached, 16 * kMiB);
+  neighbour_bytes = 500 * kMiB;
+  handle.read({16}, {0, 1}, {0, 1});
+  EXPECT_EQ(manager.statistics().bytes_cached, 9 * kMiB);
 }
 
 TEST(Budget, ManyTinyProductsStayWithinIt) {

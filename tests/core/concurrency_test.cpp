@@ -90,7 +90,7 @@ TEST(Concurrency, TheAccountsSurviveEverythingAtOnce) {
   });
   EXPECT_GT(failures, 0);
   std::int64_t resident = 0;
-  for (const char* name : {"0", "1", "2"}) resident += FakeHandle(manager, name, source).variable().resident_bytes();
+  for (const char* name : {"0", "1", "2"}) resident += resident_bytes(FakeHandle(manager, name, source).variable());
   EXPECT_EQ(manager.statistics().bytes_cached, resident);
   manager.dispose();
   EXPECT_EQ(manager.statistics().bytes_charged, 0);

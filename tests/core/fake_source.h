@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "rcache/variable_reader.h"
+#include "rcache/product_cache.h"
 
 namespace rcache {
 
@@ -93,7 +93,7 @@ void check_read(const Selection& selection, const Read& read, std::int64_t heigh
 // One open handle on a fake file.
 struct FakeHandle {
   FakeHandle(CacheManager& manager, const std::string& path, FakeSource& source)
-      : product(manager.register_product(path, "1")), reader(product, source, "v") {}
+      : product(manager.register_product(path, "1")), reader(product->variable(source, "v"), source) {}
 
   void read(const std::vector<std::int64_t>& layers, const Range& rows, const Range& columns,
             std::string_view accessor = kDefaultAccessor) {
@@ -106,6 +106,14 @@ struct FakeHandle {
   std::shared_ptr<ProductCache> product;
   VariableReader reader;
 };
+
+// Counted from the chunks themselves, to check the table's accounts.
+inline std::int64_t resident_bytes(VariableCache& variable) {
+  const ChunkTable::Lock lock(variable.table());
+  std::int64_t bytes = 0;
+  for (const auto& [index, entry] : variable.account().entries) bytes += entry.chunk->elements.size();
+  return bytes;
+}
 
 inline void set_budget(CacheManager& manager, std::int64_t bytes) {
   manager.set_dispose_threshold(0);

@@ -43,10 +43,10 @@ TEST(Reading, RandomSelectionsOfRandomGridsMatchAndAreAccountedFor) {
       auto columns = picks(variable.grid().columns().size);
       const Selection selection{layers, axis(rows), axis(columns), between(0, 1) == 0};
       check_read(
-          selection, [&](const Target& target) { variable.read(source, selection, target); },
+          selection, [&](const Target& target) { read_cached(variable, source, selection, target); },
           variable.grid().rows().size);
-      ASSERT_EQ(manager.statistics().bytes_cached, variable.resident_bytes());
-      ASSERT_LE(variable.resident_bytes(), budget);
+      ASSERT_EQ(manager.statistics().bytes_cached, resident_bytes(variable));
+      ASSERT_LE(resident_bytes(variable), budget);
     }
     if (round % 2 == 0) {
       for (const auto& [index, loads] : source.loads_by_chunk()) ASSERT_EQ(loads, 1);
@@ -79,7 +79,8 @@ TEST(Reading, StridesMayInterleaveAndRunBackwards) {
   const FakeHandle handle(manager, "file", source);
   std::vector<std::uint32_t> values(48);
   const std::vector<std::int64_t> layers = {1, 0};
-  handle.variable().read(source, {layers, {0, 4}, {0, 6}}, {reinterpret_cast<std::byte*>(&values[36]), 4, -48, 8});
+  read_cached(handle.variable(), source, {layers, {0, 4}, {0, 6}},
+              {reinterpret_cast<std::byte*>(&values[36]), 4, -48, 8});
   EXPECT_EQ(values[36], FakeSource::value_at(1, 0, 0));
   EXPECT_EQ(values[11], FakeSource::value_at(0, 3, 5));
 }
@@ -91,7 +92,7 @@ TEST(Reading, ASubsampleLoadsOnlyItsChunksOfABillion) {
   const std::vector<std::int64_t> layers = {0};
   const std::vector<std::int64_t> picks = {0, 5, 200'000, 399'999};
   const Selection selection{layers, AxisSelection(picks), AxisSelection(picks)};
-  check_read(selection, [&](const Target& target) { handle.variable().read(source, selection, target); });
+  check_read(selection, [&](const Target& target) { read_cached(handle.variable(), source, selection, target); });
   EXPECT_EQ(source.loads, 9);
   EXPECT_LT(manager.statistics().bytes_charged, 16 * kKiB);
 }

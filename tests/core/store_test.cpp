@@ -18,7 +18,8 @@ class Store : public testing::Test {
     CacheManager manager;
     manager.set_threads(source.threads = 4);
     const auto store = std::make_shared<ChunkStore>(folder, limit);
-    VariableReader reader(manager.register_product("file", "1", scope), source, "v");
+    const auto product = manager.register_product("file", "1", scope);
+    VariableReader reader(product->variable(source, "v"), source);
     const std::vector<std::int64_t> layers = {0};
     const Selection all{layers, AxisSelection(0, 512), AxisSelection(0, 512)};
     check_read(all, [&](const Target& target) { reader.read(all, target, {.store = store}); });

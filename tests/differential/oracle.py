@@ -69,6 +69,12 @@ def only_lacks_repeats(stock, plugin, heard):
     return in_order and lacking.keys() <= heard and has_error(stock) == has_error(plugin)
 
 
+def fails_on_other_threads(stock, plugin):
+    """A driver takes threads, which print their errors, only if its cache lacks several of a request's blocks."""
+    printed = [any(text.startswith("stderr: ERROR") for text in side.messages) for side in (stock, plugin)]
+    return stock.threaded and has_error(stock) and has_error(plugin) and printed[0] != printed[1]
+
+
 def differences(stock, plugin, may_lack_repeats):
     """`may_lack_repeats` tells for each step whether it decodes a damaged file, which a cache does less often."""
     found, heard = [], set()
@@ -82,6 +88,8 @@ def differences(stock, plugin, may_lack_repeats):
         heard.update(aspect_of(got, "messages"))
         for aspect in ("result", "messages", "last_error") if expected.defined else ():
             if aspect_of(expected, aspect) == aspect_of(got, aspect):
+                continue
+            if aspect != "result" and may_lack_repeats[step] and fails_on_other_threads(expected, got):
                 continue
             if aspect != "messages" or not (may_lack_repeats[step] and only_lacks_repeats(expected, got, heard)):
                 found.append(Difference(step, aspect, aspect_of(expected, aspect), aspect_of(got, aspect)))

@@ -2,8 +2,8 @@
 option(RCACHE_FUZZ "Link the fuzzers with libFuzzer" OFF)
 
 set(driver ${PROJECT_SOURCE_DIR}/driver)
-set(names_sources ${driver}/dataset_name.cpp ${driver}/file_stamp.cpp ${driver}/virtual_path.cpp)
-set(codecs_sources ${driver}/sources/codec_pipeline.cpp ${driver}/sources/kernels.cpp)
+set(names_sources ${driver}/files/dataset_name.cpp ${driver}/files/file_stamp.cpp ${driver}/support/virtual_path.cpp)
+set(codecs_sources ${driver}/codecs/codec_pipeline.cpp ${driver}/codecs/kernels.cpp)
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libdeflate libzstd)
 
 foreach(name names sizes store codecs grid)
@@ -13,6 +13,6 @@ foreach(name names sizes store codecs grid)
   else()
     add_library(fuzz_${name} OBJECT ${name}.cpp)
   endif()
-  target_include_directories(fuzz_${name} PRIVATE ${driver})
+  target_include_directories(fuzz_${name} PRIVATE ${driver}/support ${driver}/codecs ${driver}/files)
   target_link_libraries(fuzz_${name} PRIVATE rcache_core GDAL::GDAL PkgConfig::CODECS)
 endforeach()

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "codec_pipeline.h"
 #include "fuzzer.h"
-#include "sources/codec_pipeline.h"
 
 // The bytes are either the stored chunk, or what its outermost compressor was given.
 void rcache::fuzz(FuzzInput input) {

@@ -48,7 +48,7 @@ class Statistics:
 
 @functools.cache
 def _plugin() -> ctypes.CDLL:
-    """The copy that GDAL has loaded, or else the one that it will load."""
+    """The engine of the copy that GDAL has loaded, or else of the one that it will load."""
     try:
         plugin = ctypes.CDLL(_PLUGIN, mode=os.RTLD_NOLOAD)
     except OSError:
@@ -59,6 +59,10 @@ def _plugin() -> ctypes.CDLL:
         if path is None:
             raise RcacheError(f"GDAL has not loaded {_PLUGIN}, and no folder of GDAL_DRIVER_PATH holds it") from None
         plugin = ctypes.CDLL(str(path.resolve()))
+    plugin.rcache_engine_file.restype = ctypes.c_char_p
+    if not (engine := plugin.rcache_engine_file()):
+        raise RcacheError(f"{_PLUGIN} has no engine that suits this GDAL")
+    plugin = ctypes.CDLL(os.fsdecode(engine))
     plugin.CPLGetLastErrorMsg.restype = plugin.CPLGetThreadLocalConfigOption.restype = ctypes.c_char_p
     return plugin
 

@@ -1,0 +1,61 @@
+#include "raw_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace rcache {
+namespace {
+
+std::size_t read_at(int descriptor, std::uint64_t offset, std::span<std::byte> target) {
+  std::size_t done = 0;
+  while (done < target.size()) {
+    const ssize_t count = pread(descriptor, &target[done], target.size() - done, static_cast<off_t>(offset + done));
+    if (count <= 0) break;
+    done += static_cast<std::size_t>(count);
+  }
+  return done;
+}
+
+}  // namespace
+
+RawFile::RawFile(const FileVersion& version, RemoteRanges* remote)
+    : version_(version), remote_(remote), size_(version.stamp.size) {
+  const Place place = place_of(version.path);
+  if (place == Place::kDisk) {
+    descriptor_ = open(version.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor_ < 0) throw UseSourceDriver("the file cannot be opened again", UseSourceDriver::Then::kFindNewRoute);
+  } else if (remote == nullptr) {
+    file_ = VirtualFile::open(version);
+  }
+  if (place == Place::kArchive) {
+    VSIStatBufL status{};
+    size_ = VSIStatExL(version.path.c_str(), &status, VSI_STAT_SIZE_FLAG) == 0 ? status.st_size : 0;
+  }
+}
+
+RawFile::~RawFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::size_t RawFile::read(std::uint64_t offset, std::span<std::byte> target) {
+  const auto end = static_cast<std::uint64_t>(size());
+  if (offset >= end) return 0;
+  target = target.first(std::min<std::uint64_t>(target.size(), end - offset));
+  const std::size_t count = remote_ != nullptr ? remote_->read(offset, target)
+                            : file_            ? file_->read(offset, target)
+                                               : read_at(descriptor_, offset, target);
+  failed_ |= count < target.size();
+  return count;
+}
+
+void RawFile::require_unchanged() const {
+  if (descriptor_ >= 0 ? FileStamp::of_descriptor(descriptor_) != version_.stamp
+                       : !version_.stamp.still_fits(version_.path)) {
+    throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::Then::kFindNewRoute);
+  }
+  if (failed_) throw UseSourceDriver("the file could not be read");
+}
+
+}  // namespace rcache

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "remote_ranges.h"
+
+namespace rcache {
+
+// A file that the plugin decodes itself, open for the length of one load. No descriptor is held between loads, so none
+// is left after close, shared with a forked child or taken from the program's allowance. A file on a disk is read
+// without GDAL, which would consult the environment.
+class RawFile : Pinned {
+ public:
+  // It reads through `remote`, if there is one. Throws UseSourceDriver if it cannot be opened.
+  explicit RawFile(const FileVersion& version, RemoteRanges* remote = nullptr);
+  ~RawFile();
+
+  std::int64_t size() const { return size_; }
+  bool failed() const { return failed_; }
+
+  // Returns how many bytes there were.
+  std::size_t read(std::uint64_t offset, std::span<std::byte> target);
+  // To be called after reading: throws UseSourceDriver if the bytes may be another version's, or some were missing.
+  void require_unchanged() const;
+
+ private:
+  const FileVersion& version_;
+  // One of these three.
+  int descriptor_ = -1;
+  RemoteRanges* remote_;
+  std::unique_ptr<VirtualFile> file_;
+  std::int64_t size_;
+  bool failed_ = false;
+};
+
+}  // namespace rcache

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "driver_call.h"
+
+namespace rcache {
+
+// Large enough that a chunk's bookkeeping vanishes beside its decoding.
+constexpr std::int64_t kStripGroupBytes = std::int64_t{256} << 10;
+
+// Gets chunks from the source driver: from the handle's own source, and on workers from spare handles.
+class GdalProvider : public DriverCaller {
+ public:
+  enum class Access : std::uint8_t {
+    kParallel,
+    kBlockByBlock,  // in parallel too; given several blocks, the driver would lose the failures of its own threads
+    kSerial,        // the driver decodes under one lock
+    kStream,        // the driver decodes from the top
+  };
+
+  // The source must outlive the provider. `library_cache` is what the driver's library keeps for a variable.
+  GdalProvider(const Route& route, const SourceVariable& source, VariableDescriptor descriptor, Access access,
+               std::int64_t library_cache = 0);
+
+  VariableDescriptor describe(const std::string& /*variable*/) override { return descriptor_; }
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override;
+  std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t index) override {
+    return gaps_ ? gaps_->version_of(index) : 0;
+  }
+  std::uint64_t confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t /*version*/) override {
+    return DriverCaller::confirm(grid, index, chunk_version(grid, index));
+  }
+  int concurrency() const override;
+  std::int64_t working_bytes(const ChunkGrid& grid) const override;
+  std::optional<std::int64_t> next_row() const override;
+
+ private:
+  std::vector<GDALRasterBand*> twins_in(GDALDataset& spare) const;
+  bool note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const std::vector<GDALRasterBand*>& bands) const;
+
+  const VariableDescriptor descriptor_;
+  const Access access_;
+  const std::shared_ptr<Gaps> gaps_;
+  std::int64_t next_row_ = 0;
+  std::atomic<double> seconds_decoding_ = 0;
+};
+
+// Reads a window of a band in its own type, and leaves none of it in GDAL's block cache.
+bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& columns, void* target);
+
+// Completes a route with a GdalProvider, which reads bands only.
+Route through_driver(Route route, const SourceVariable& source, VariableDescriptor descriptor,
+                     GdalProvider::Access access, std::string reason, std::int64_t library_cache = 0);
+
+// Groups of rows, all bands deep.
+VariableDescriptor stream_of(const SourceVariable& source);
+
+// Hands the source driver a request's missing chunks in one window, on the handle's own thread, so that it fetches
+// them together as it would without the cache.
+class WindowProvider final : public GdalProvider {
+ public:
+  WindowProvider(const Route& route, const SourceVariable& source, VariableDescriptor descriptor,
+                 std::int64_t library_cache)
+      : GdalProvider(route, source, std::move(descriptor), Access::kSerial, library_cache) {}
+
+  void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) override;
+  void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) override;
+
+ private:
+  void read_window_from(const ChunkGrid& grid, const ChunkRegion& first);
+
+  std::vector<std::int64_t> expected_;  // ascending
+  ChunkRegion window_;
+  Buffer pixels_;  // the window's, if there is one
+};
+
+}  // namespace rcache

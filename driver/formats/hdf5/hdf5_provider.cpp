@@ -1,0 +1,158 @@
+#include "hdf5_provider.h"
+
+#include <numeric>
+
+#include "kernels.h"
+
+namespace rcache {
+namespace {
+
+// What libhdf5 needs for an open file, mostly for its cache of index nodes.
+constexpr std::int64_t kOpenFileBytes = std::int64_t{768} << 10;
+
+// Deeper than any chunk index.
+constexpr int kMostIndexLevels = 8;
+
+// A chunk is stored at its full size even at an edge. Gives the position there of a layer of the chunk as cut.
+std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Extents& full_shape) {
+  std::int64_t position = 0;
+  std::int64_t stride = 1;
+  for (std::size_t axis = cut_shape.size() - 2; axis-- > 0;) {
+    position += layer % cut_shape[axis] * stride;
+    layer /= cut_shape[axis];
+    stride *= full_shape[axis];
+  }
+  return position;
+}
+
+std::vector<hsize_t> origin_of(const ChunkRegion& chunk) { return {chunk.offsets.begin(), chunk.offsets.end()}; }
+
+}  // namespace
+
+std::int64_t Hdf5Provider::stored_elements() const {
+  const Extents& shape = variable_->stored.chunk_shape;
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::int64_t Hdf5Provider::number_of(const std::vector<hsize_t>& origin) const {
+  std::int64_t number = 0;
+  for (std::size_t axis = 0; axis < origin.size(); ++axis) {
+    const GridAxis grid{variable_->stored.shape[axis], variable_->stored.chunk_shape[axis]};
+    number = number * grid.chunks() + grid.chunk_of(static_cast<std::int64_t>(origin[axis]));
+  }
+  return number;
+}
+
+void Hdf5Provider::expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) {
+  remote_->expect({}, 0);
+  std::vector<std::vector<hsize_t>> origins;
+  for (const std::int64_t index : chunks) origins.push_back(origin_of(grid.region_of(index)));
+  if (!origins.empty()) locate_together(origins);
+  std::vector<Range> extents;
+  std::size_t needed_extents = 0;
+  for (std::size_t number = 0; number < origins.size(); ++number) {
+    const ChunkAddress address = variable_->known_address(number_of(origins[number])).value_or(ChunkAddress{});
+    if (address.size == 0 || !address.lies_within(version_.stamp.size)) continue;
+    extents.push_back({static_cast<std::int64_t>(address.offset), static_cast<std::int64_t>(address.size)});
+    if (number < needed) needed_extents = extents.size();
+  }
+  remote_->expect(extents, needed_extents);
+}
+
+// Walks down the index for all chunks at once. Each round stops at the nodes that libhdf5 lacks, and the next has
+// them fetched together.
+void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
+  std::erase_if(origins,
+                [this](const auto& origin) { return variable_->known_address(number_of(origin)).has_value(); });
+  if (origins.empty()) return;
+  RawFile file(version_, remote_.get());
+  const std::lock_guard lock(mutex_);
+  Hdf5Session session(file);
+  open_dataset(session);
+  std::vector<Range> nodes;
+  session.defer(*remote_, nodes);
+  for (int level = 0; level < kMostIndexLevels && !origins.empty(); ++level) {
+    remote_->expect(nodes, nodes.size());
+    nodes.clear();
+    std::erase_if(origins, [&](const std::vector<hsize_t>& origin) {
+      const std::size_t lacking = nodes.size();
+      const std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
+      file.require_unchanged();
+      if (address && nodes.size() == lacking) variable_->remember(number_of(origin), *address);
+      return nodes.size() == lacking;
+    });
+  }
+}
+
+void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                             std::span<std::byte> target) {
+  const Hdf5Variable& variable = *variable_;
+  ChunkAddress address;
+  const std::optional<DecodedChunk> decoded = decode(origin_of(chunk), address);
+
+  const std::int64_t size = grid.element_size();
+  const std::int64_t layer_elements = part.rows.count * part.columns.count;
+  for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
+    std::byte* const to = target.data() + (layer - part.layers.start) * layer_elements * size;
+    if (decoded) {
+      const std::int64_t top = stored_layer(layer, chunk.shape, variable.stored.chunk_shape) * grid.rows().step;
+      for (std::int64_t row = part.rows.start; row < part.rows.end(); ++row) {
+        std::byte* const line = to + (row - part.rows.start) * part.columns.count * size;
+        decoded->take((top + row) * grid.columns().step + part.columns.start, part.columns.count, line);
+      }
+    } else {
+      copy_strided(reinterpret_cast<const std::byte*>(&address.offset), 0, size, layer_elements, to);
+    }
+  }
+}
+
+// Gives nothing for an absent chunk.
+std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& origin, ChunkAddress& address) {
+  const Hdf5Variable& variable = *variable_;
+  RawFile file(version_, remote_.get());
+  address = address_of(file, origin);
+  const bool present = address.size > 0;
+  if (present && !address.lies_within(file.size())) throw DamagedChunk("it lies beyond the end of the file");
+  Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
+  if (present) file.read(address.offset, stored.span());
+  file.require_unchanged();
+  if (!present) return std::nullopt;
+  std::vector<Codec> codecs;
+  for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
+    if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
+  }
+  return DecodedChunk(std::move(stored), codecs,
+                      {stored_elements(), size_of(variable.stored.type), variable.big_endian});
+}
+
+// Needs the lock.
+void Hdf5Provider::open_dataset(Hdf5Session& session) {
+  if (dataset_.valid()) return;
+  library_memory_.emplace(table_, kOpenFileBytes);
+  file_ = session.open();
+  dataset_ = Hdf5Id(H5Dopen2(file_.get(), variable_->path.c_str(), H5P_DEFAULT));
+  if (!dataset_.valid()) throw UseSourceDriver("libhdf5 cannot open the variable again");
+  dataset_is_open_ = true;
+}
+
+ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>& origin) {
+  const std::int64_t number = number_of(origin);
+  if (const auto known = variable_->known_address(number)) return *known;
+
+  const std::lock_guard lock(mutex_);
+  Hdf5Session session(file);
+  open_dataset(session);
+  std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
+  if (!address) {
+    address.emplace();
+    if (!session.read_fill_value(dataset_.get(), origin, std::as_writable_bytes(std::span(&address->offset, 1)))) {
+      file.require_unchanged();
+      throw DamagedChunk("the chunk index cannot be read");
+    }
+  }
+  file.require_unchanged();
+  variable_->remember(number, *address);
+  return *address;
+}
+
+}  // namespace rcache

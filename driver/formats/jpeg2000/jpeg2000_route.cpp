@@ -1,0 +1,15 @@
+#include "gdal_provider.h"
+
+namespace rcache {
+
+static Route route_jpeg2000(const SourceVariable& source, const RouteOptions& /*options*/) {
+  return through_driver(Route::cached(source), source, source.in_blocks(source.depth()),
+                        GdalProvider::Access::kBlockByBlock, kOwnCodec);
+}
+
+const Format kJpeg2000Format = {
+    .route = route_jpeg2000,
+    .options_read_at_open = "JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT USE_OPENJPEG_SINGLE_TILE_OPTIM",
+    .overviews = Format::Overviews::kIfEitherSideShrinks};
+
+}  // namespace rcache

@@ -1,0 +1,95 @@
+#include "tiff_provider.h"
+
+#include "codec_pipeline.h"
+#include "kernels.h"
+#include "rcache/buffer.h"
+
+namespace rcache {
+
+TiffProvider::TiffProvider(CacheManager& cache, Image image, std::unique_ptr<TiffDirectory> opened, int threads)
+    : image_(std::move(image)),
+      blocks_(image_.blocks),
+      remote_(RemoteRanges::of(cache, image_.file, RemoteRanges::Driver::kFetchesTogether, threads)),
+      decoders_([this] { return open_decoder(); }) {
+  if (opened) decoders_.add(std::move(opened));
+}
+
+void TiffProvider::expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) {
+  remote_->expect({}, 0);
+  std::vector<Range> extents;
+  std::size_t needed_extents = 0;
+  for (std::size_t number = 0; number < chunks.size(); ++number) {
+    const ChunkRegion chunk = grid.region_of(chunks[number]);
+    const Range block_rows = blocks_.rows().chunks_of(chunk.rows());
+    RawFile file(image_.file, remote_.get());
+    decoders_.with([&](TiffDirectory& decoder) {
+      for (std::int64_t row = block_rows.start; row < block_rows.end(); ++row) {
+        const Range extent = decoder.extent_of(file, block_number(chunk, row));
+        if (extent.count > 0) extents.push_back(extent);
+      }
+      file.require_unchanged();
+    });
+    if (number < needed) needed_extents = extents.size();
+  }
+  if (!extents.empty()) remote_->expect(extents, needed_extents);
+}
+
+void TiffProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk, const Box& part,
+                             std::span<std::byte> target) {
+  RawFile file(image_.file, remote_.get());
+  decoders_.with([&](TiffDirectory& decoder) {
+    const bool decoded = decode(decoder, file, chunk, part, target.data());
+    file.require_unchanged();
+    if (!decoded) throw DamagedChunk("one of its blocks does not decode as expected");
+  });
+}
+
+std::unique_ptr<TiffDirectory> TiffProvider::open_decoder() const {
+  RawFile file(image_.file, remote_.get());
+  auto decoder = std::make_unique<TiffDirectory>(file, image_.directory);
+  file.require_unchanged();
+  return decoder;
+}
+
+std::uint32_t TiffProvider::block_number(const ChunkRegion& chunk, std::int64_t block_row) const {
+  return static_cast<std::uint32_t>(blocks_.index_of(blocks_.place_of(chunk.layers.front()).slab, block_row,
+                                                     blocks_.columns().chunk_of(chunk.columns().start)));
+}
+
+bool TiffProvider::decode(TiffDirectory& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part,
+                          std::byte* target) const {
+  const std::int64_t size = blocks_.element_size();
+  const std::int64_t samples = blocks_.chunk_box().layers.count;
+  const std::int64_t row_bytes = blocks_.columns().step * samples * size;
+  const Range rows{chunk.rows().start + part.rows.start, part.rows.count};
+  const Range block_rows = blocks_.rows().chunks_of(rows);
+  const Buffer block = Buffer::scratch(blocks_.rows().step * row_bytes);
+  for (std::int64_t block_row = block_rows.start; block_row < block_rows.end(); ++block_row) {
+    const Range span = blocks_.rows().span_of(block_row);
+    const std::uint32_t number = block_number(chunk, block_row);
+    const auto stored_bytes =
+        static_cast<std::size_t>((decoder.tiled() ? blocks_.rows().step : span.count) * row_bytes);
+    const bool absent = decoder.lacks(file, number);
+    const std::byte* const gap_values = absent ? image_.gaps->values().data() : nullptr;
+    if (absent) image_.gaps->note(chunk.index);
+    if (!absent && !decoder.decode(file, number, block.span().first(stored_bytes), row_bytes)) return false;
+    const Range wanted = span.overlap(rows);
+    for (std::int64_t row = wanted.start; row < wanted.end(); ++row) {
+      for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
+        const std::byte* const from = block.data() + (row - span.start) * row_bytes + layer * size;
+        std::byte* const to = target + part.position_of(layer, row - chunk.rows().start, part.columns.start) * size;
+        if (absent) {
+          const std::int64_t band = chunk.layers[static_cast<std::size_t>(layer)];
+          copy_strided(gap_values + band * size, 0, size, part.columns.count, to);
+        } else if (decoder.leaves_differences()) {
+          sum_strided(from, samples, size, part.columns.start, part.columns.count, to);
+        } else {
+          copy_strided(from + part.columns.start * samples * size, samples, size, part.columns.count, to);
+        }
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace rcache

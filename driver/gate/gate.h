@@ -1,0 +1,34 @@
+#pragma once
+
+#include <gdal_priv.h>
+
+#include <string_view>
+
+// The RCACHE driver as GDAL sees it: it tells which opens are worth taking. It links to no GDAL, and calls the one that
+// it is given, which must be of the minor version that it was compiled for.
+
+namespace rcache {
+
+constexpr const char* kDriver = "RCACHE";
+constexpr std::string_view kPrefix = "RCACHE:";
+
+inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
+
+// `likely` is the wrapped driver that recognises the file. It is none if the name has the prefix.
+using OpenFunction = GDALDataset* (*)(GDALOpenInfo& info, GDALDriver* likely);
+
+// `gdal` is a handle for dlsym().
+void register_driver(void* gdal, OpenFunction open, void (*unload)());
+
+}  // namespace rcache
+
+// The function of that name in a library.
+#define RCACHE_FIND(library, function) reinterpret_cast<decltype(&(function))>(dlsym(library, #function))
+
+// What the engine exports beside the C API.
+extern "C" {
+[[gnu::visibility("default")]] GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely);
+[[gnu::visibility("default")]] void rcache_engine_unload();
+// For a front that was compiled for another GDAL.
+[[gnu::visibility("default")]] void rcache_engine_register(void* gdal);
+}

@@ -1,0 +1,302 @@
+#include "cached_band.h"
+
+#include <cstring>
+
+#include "cached_dataset.h"
+#include "options.h"
+#include "wrappers.h"
+
+namespace rcache {
+namespace {
+
+// Names a protected method, in order to call it on another band.
+struct BandInternals : GDALRasterBand {
+  using GDALRasterBand::IRasterIO;
+};
+
+// Into GDAL's block cache, if there is room.
+void put_block(GDALRasterBand& band, int column, int row, const void* pixels) {
+  GDALRasterBlock* const block = band.GetLockedBlockRef(column, row, TRUE);
+  if (block == nullptr) return;
+  std::memcpy(block->GetDataRef(), pixels, static_cast<std::size_t>(block->GetBlockSize()));
+  block->DropLock();
+}
+
+}  // namespace
+
+CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset,
+                       std::shared_ptr<LayerReader> reader)
+    : ProxyBandBase(source), wrappers_(wrappers), reader_(std::move(reader)) {
+  poDS = dataset;
+  nBand = source.GetBand();
+  nRasterXSize = source.GetXSize();
+  nRasterYSize = source.GetYSize();
+  eDataType = source.GetRasterDataType();
+  source.GetBlockSize(&nBlockXSize, &nBlockYSize);
+}
+
+BandPath CachedBand::path() const {
+  const BandPath& first = reader_->source().path;
+  return number() == 1 ? first : first.then({BandPath::Step::Kind::kBand, nBand});
+}
+
+MetadataList CachedBand::GetMetadata(const char* domain) {
+  return CacheDomain::is(domain) ? domain_.list(reader_.get()) : source().GetMetadata(domain);
+}
+
+const char* CachedBand::GetMetadataItem(const char* name, const char* domain) {
+  return CacheDomain::is(domain) ? domain_.item(name, reader_.get()) : source().GetMetadataItem(name, domain);
+}
+
+CPLErr CachedBand::nodata_changed(CPLErr result) {
+  if (result == CE_None) {
+    InvalidateMaskBand();
+    wrappers_.header().disable();
+    wrappers_.file().note_edit();
+    reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
+  }
+  return result;
+}
+
+CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read) {
+  const int band = number();
+  if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1})) {
+    return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
+  }
+  return on_own_source([&] { return read(source()); });
+}
+
+CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
+  wrappers_.mirror_overview_switches();
+  return reader_->on_own_source(call);
+}
+
+int CachedBand::GetOverviewCount() {
+  wrappers_.file().has_counted_overviews = true;
+  wrappers_.mirror_overview_switches();
+  return source().GetOverviewCount();
+}
+
+GDALRasterBand* CachedBand::GetOverview(int index) {
+  GetOverviewCount();
+  return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
+}
+
+// The GRIB driver changes a nodata value that lies among the data, if it decodes the band before it is asked for that.
+void CachedBand::settle_nodata() {
+  const SourceVariable& variable = reader_->source();
+  if (!variable.format->decoding_may_change_nodata || std::exchange(nodata_is_settled_, true) ||
+      !variable.read_as_at_first.contains(number()))
+    return;
+  std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
+  const QuietErrors quiet;
+  const ImposedOptions as_at_first(variable.read_as_at_first.at(number()) ? variable.late_option : CPLStringList());
+  on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
+}
+
+double CachedBand::GetNoDataValue(int* found) {
+  settle_nodata();
+  return source().GetNoDataValue(found);
+}
+
+GDALRasterBand* CachedBand::GetMaskBand() {
+  settle_nodata();
+  GDALRasterBand* const theirs = source().GetMaskBand();
+  const int flags = source().GetMaskFlags();
+  const bool computed = dynamic_cast<GDALNoDataMaskBand*>(theirs) != nullptr ||
+                        dynamic_cast<GDALNoDataValuesMaskBand*>(theirs) != nullptr ||
+                        ((flags & GMF_ALPHA) != 0 && theirs != nullptr && theirs->GetDataset() == nullptr);
+  if (computed && reader_->caches()) {
+    // The same kind of mask, computed from the cached bands.
+    GDALRasterBand* const ours = GDALRasterBand::GetMaskBand();
+    if (nMaskFlags == flags) return ours;
+  }
+  return computed || flags == GMF_ALL_VALID ? theirs : wrappers_.related(*this, {BandPath::Step::Kind::kMask});
+}
+
+int CachedBand::GetMaskFlags() {
+  settle_nodata();
+  return reader_->source().path.stays_in_root() ? wrappers_.header().mask_flags(source()) : source().GetMaskFlags();
+}
+
+CPLErr CachedBand::SetColorInterpretation(GDALColorInterp meaning) {
+  wrappers_.header().disable();
+  return source().SetColorInterpretation(meaning);
+}
+
+CPLErr CachedBand::CreateMaskBand(int flags) {
+  wrappers_.forget_related();
+  return source().CreateMaskBand(flags);
+}
+
+CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
+  if (scanning_) {
+    if (scanned_block_) FlushBlock(scanned_block_->first, scanned_block_->second, FALSE);
+    scanned_block_ = {column, row};
+  }
+  if (const auto result = read_cached_block(column, row, data)) return *result;
+  return by_driver([&](GDALRasterBand& theirs) {
+    const CPLErr result = theirs.ReadBlock(column, row, data);
+    // A scan of its own would have left it there, and would not say again what it has said of it.
+    if (result == CE_None && scanning_ && &theirs != &source()) put_block(theirs, column, row, data);
+    return result;
+  });
+}
+
+std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* data) {
+  if (!reader_->caches()) return std::nullopt;
+  const Range columns = Range{std::int64_t{column} * nBlockXSize, nBlockXSize}.overlap({0, nRasterXSize});
+  const Range rows = Range{std::int64_t{row} * nBlockYSize, nBlockYSize}.overlap({0, nRasterYSize});
+  const GSpacing size = GDALGetDataTypeSizeBytes(eDataType);
+  const int band = number();
+  if (columns.count < nBlockXSize || rows.count < nBlockYSize) {
+    std::memset(data, 0, static_cast<std::size_t>(size * nBlockXSize * nBlockYSize));
+  }
+  return reader_->read({columns, rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType,
+                        size, size * nBlockXSize},
+                       {&band, 1});
+}
+
+// Otherwise GDAL warns, and takes the nearest pixel.
+bool CachedBand::interpolates(GDALRIOResampleAlg method) {
+  if (method == GRIORA_Gauss) return GDALDataTypeIsComplex(eDataType) == 0;
+  const bool convolves =
+      method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline || method == GRIORA_Lanczos;
+  return !convolves || GetColorTable() == nullptr;
+}
+
+CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                             int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
+                             GDALRasterIOExtraArg* extra) {
+  const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
+                              pixel_space, line_space,  0,    extra};
+  if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request))) {
+    if (request.shrinks() && GetOverviewCount() > 0) {
+      int tried = FALSE;
+      const CPLErr result = TryOverviewRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                                pixel_space, line_space, extra, &tried);
+      if (tried != FALSE) return result;
+    }
+    if (!request.plain() && !request.nearest()) {
+      // GDAL resamples, from plain reads of this band.
+      const CPLErr result = GDALRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height,
+                                                      type, pixel_space, line_space, extra);
+      if (!interpolates(extra->eResampleAlg)) GDALRasterBand::FlushCache(false);
+      return result;
+    }
+    const int band = number();
+    if (const auto result = reader_->read(request, {&band, 1})) return *result;
+  }
+  return by_driver([&](GDALRasterBand& theirs) {
+    return (theirs.*&BandInternals::IRasterIO)(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                               pixel_space, line_space, extra);
+  });
+}
+
+CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
+                              GDALDataType type, OptionList options) {
+  const int band = number();
+  const bool shrinks = buffer_width < width || buffer_height < height;
+  if (reader_->advise({y, height}, {x, width}, {&band, 1}, shrinks)) return CE_None;
+  return source().AdviseRead(x, y, width, height, buffer_width, buffer_height, type, options);
+}
+
+CPLErr CachedBand::FlushCache(bool at_closing) {
+  reader_->flush();
+  if (wrappers_.file().present_stand_in() != nullptr)
+    by_driver([=](GDALRasterBand& theirs) { return theirs.FlushCache(at_closing); });
+  return std::max(GDALRasterBand::FlushCache(at_closing), source().FlushCache(at_closing));
+}
+
+bool CachedBand::scans_the_cache(int approximate) {
+  if (approximate != FALSE) GetOverviewCount();
+  settle_nodata();
+  return reader_->caches() && !wrappers_.file().is_spoilt();
+}
+
+CPLErr CachedBand::scan(const std::function<CPLErr()>& body) {
+  scanning_ = true;
+  const CPLErr result = body();
+  scanning_ = false;
+  scanned_block_.reset();
+  GDALRasterBand::FlushCache(false);
+  return result;
+}
+
+CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double* max, double* mean,
+                                 double* deviation) {
+  return GDALRasterBand::GetStatistics(approximate, force, min, max, mean, deviation);
+}
+
+CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
+                                     GDALProgressFunc progress, void* progress_data) {
+  if (!scans_the_cache(approximate)) {
+    return by_driver([&](GDALRasterBand& theirs) {
+      const CPLErr result = theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+      if (result != CE_None || &theirs == &source()) return result;
+      for (const char* const name : {"APPROXIMATE", "MINIMUM", "MAXIMUM", "MEAN", "STDDEV", "VALID_PERCENT"}) {
+        const std::string item = std::string("STATISTICS_") + name;
+        source().SetMetadataItem(item.c_str(), theirs.GetMetadataItem(item.c_str()));
+      }
+      return result;
+    });
+  }
+  return scan([&] {
+    return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  });
+}
+
+CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
+  if (!scans_the_cache(approximate))
+    return by_driver([&](GDALRasterBand& theirs) { return theirs.ComputeRasterMinMax(approximate, min_and_max); });
+  return scan([&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); });
+}
+
+// Histograms are looked up and saved by the source's own band, where no wrapper can stand in.
+CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& body) {
+  const std::int64_t columns = divide_up(nRasterXSize, nBlockXSize);
+  const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
+  const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *
+                       GDALGetDataTypeSizeBytes(eDataType);
+  if (!scans_the_cache(FALSE) || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return by_driver(body);
+  std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
+  std::int64_t lent = 0;
+  for (; lent < columns * rows; ++lent) {
+    const auto column = static_cast<int>(lent % columns);
+    const auto row = static_cast<int>(lent / columns);
+    if (read_cached_block(column, row, pixels.data()) != CE_None) break;
+    put_block(source(), column, row, pixels.data());
+  }
+  const CPLErr result = by_driver(body);
+  while (lent-- > 0) source().FlushBlock(static_cast<int>(lent % columns), static_cast<int>(lent / columns), FALSE);
+  return result;
+}
+
+CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside,
+                                int approximate, GDALProgressFunc progress, void* progress_data) {
+  settle_nodata();
+  if (approximate != FALSE) GetOverviewCount();
+  const auto compute = [&](GDALRasterBand& theirs) {
+    return theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+  };
+  // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
+  double ignored = 0;
+  int saved_buckets = 0;
+  GUIntBig* saved = nullptr;
+  const bool lend = approximate == FALSE && source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved,
+                                                                         FALSE, nullptr, nullptr) != CE_None;
+  CPLFree(saved);
+  return lend ? lend_blocks(compute) : by_driver(compute);
+}
+
+CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
+                                       GDALProgressFunc progress, void* progress_data) {
+  settle_nodata();
+  const CPLErr saved = source().GetDefaultHistogram(min, max, buckets, counts, FALSE, progress, progress_data);
+  if (saved == CE_None || force == FALSE) return saved;
+  return lend_blocks([&](GDALRasterBand& theirs) {
+    return theirs.GetDefaultHistogram(min, max, buckets, counts, TRUE, progress, progress_data);
+  });
+}
+
+}  // namespace rcache

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "cache_domain.h"
+#include "gdal_versions.h"
+#include "layer_reader.h"
+
+namespace rcache {
+
+class CachedDataset;
+class Wrappers;
+
+// A band that looks like its source and reads through the cache.
+class CachedBand final : public ProxyBandBase {
+ public:
+  // `dataset` is none for an overview or mask that belongs to no dataset.
+  CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset, std::shared_ptr<LayerReader> reader);
+
+  LayerReader& reader() const { return *reader_; }
+  // Among the reader's bands, from 1.
+  int number() const { return reader_->source().bands.size() > 1 ? nBand : 1; }
+  BandPath path() const;
+
+  const char* GetDescription() const override { return source().GetDescription(); }
+  void SetDescription(const char* text) override { source().SetDescription(text); }
+  MetadataList GetMetadata(const char* domain) override;
+  const char* GetMetadataItem(const char* name, const char* domain) override;
+  GDALSuggestedBlockAccessPattern GetSuggestedBlockAccessPattern() const override {
+    return source().GetSuggestedBlockAccessPattern();
+  }
+
+  double GetNoDataValue(int* found) override;
+  int64_t GetNoDataValueAsInt64(int* found) override { return source().GetNoDataValueAsInt64(found); }
+  uint64_t GetNoDataValueAsUInt64(int* found) override { return source().GetNoDataValueAsUInt64(found); }
+  CPLErr SetNoDataValue(double value) override { return nodata_changed(source().SetNoDataValue(value)); }
+  CPLErr SetNoDataValueAsInt64(int64_t value) override { return nodata_changed(source().SetNoDataValueAsInt64(value)); }
+  CPLErr SetNoDataValueAsUInt64(uint64_t value) override {
+    return nodata_changed(source().SetNoDataValueAsUInt64(value));
+  }
+  CPLErr DeleteNoDataValue() override { return nodata_changed(source().DeleteNoDataValue()); }
+
+  int GetOverviewCount() override;
+  GDALRasterBand* GetOverview(int index) override;
+  GDALRasterBand* GetRasterSampleOverview(GUIntBig samples) override {
+    return GDALRasterBand::GetRasterSampleOverview(samples);
+  }
+  GDALRasterBand* GetMaskBand() override;
+  int GetMaskFlags() override;
+  CPLErr SetColorInterpretation(GDALColorInterp meaning) override;
+  CPLErr CreateMaskBand(int flags) override;
+
+  CPLErr GetStatistics(int approximate, int force, double* min, double* max, double* mean, double* deviation) override;
+  CPLErr ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
+                           GDALProgressFunc progress, void* progress_data) override;
+  CPLErr ComputeRasterMinMax(int approximate, double* min_and_max) override;
+  CPLErr GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside, int approximate,
+                      GDALProgressFunc progress, void* progress_data) override;
+  CPLErr GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,
+                             GDALProgressFunc progress, void* progress_data) override;
+
+  CPLErr AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height, GDALDataType type,
+                    OptionList options) override;
+  CPLErr FlushCache(bool at_closing) override;
+
+ protected:
+  CPLErr IReadBlock(int column, int row, void* data) override;
+  CPLErr IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                   int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
+                   GDALRasterIOExtraArg* extra) override;
+  int IGetDataCoverageStatus(int x, int y, int width, int height, int stop_flags, double* percent) override {
+    return source().GetDataCoverageStatus(x, y, width, height, stop_flags, percent);
+  }
+
+ private:
+  CPLErr nodata_changed(CPLErr result);
+  // Reads from the source driver's band: the handle's own, or a stand-in's.
+  CPLErr by_driver(const std::function<CPLErr(GDALRasterBand&)>& read);
+  CPLErr on_own_source(const std::function<CPLErr()>& call);
+  // Gives nothing if it is the source driver's to read.
+  std::optional<CPLErr> read_cached_block(int column, int row, void* data);
+  void settle_nodata();
+  bool scans_the_cache(int approximate);
+  bool interpolates(GDALRIOResampleAlg method);
+  // Runs one of GDAL's block-by-block scans, letting each block go as the next is read.
+  CPLErr scan(const std::function<CPLErr()>& body);
+  // Runs a scan of the source's own, with the cache's pixels lent to its block cache meanwhile.
+  CPLErr lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& body);
+
+  Wrappers& wrappers_;
+  std::shared_ptr<LayerReader> reader_;
+  CacheDomain domain_;
+  bool nodata_is_settled_ = false;
+  bool scanning_ = false;
+  std::optional<std::pair<int, int>> scanned_block_;
+};
+
+}  // namespace rcache

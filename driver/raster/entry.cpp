@@ -1,0 +1,95 @@
+// Where the opens arrive that the gate has let through.
+
+#include <cstring>
+#include <filesystem>
+
+#include "cached_dataset.h"
+#include "gate.h"
+#include "report.h"
+#include "routing.h"
+
+namespace rcache {
+namespace {
+
+// What GDAL has read of a pipe would be missing when it is opened again.
+bool can_be_opened_again(const GDALOpenInfo& info) {
+  std::error_code error;
+  return info.fpL == nullptr || place_of(info.pszFilename) != Place::kDisk ||
+         std::filesystem::is_regular_file(info.pszFilename, error);
+}
+
+// The wrapper cannot tell which options were marked as optional with "@", so it could not warn as GDAL does.
+bool knows_every_option(GDALDriver& driver, CSLConstList options) {
+  for (; options != nullptr && *options != nullptr; ++options) {
+    const std::string name(*options, std::strcspn(*options, "=:"));
+    if (EQUAL(name.c_str(), kAccessorOption) || EQUAL(name.c_str(), "OVERVIEW_LEVEL")) continue;
+    const char* const known = driver.GetMetadataItem(GDAL_DMD_OPENOPTIONLIST);
+    if (known == nullptr ||
+        CPLString(known).replaceAll('"', '\'').ifind(("'" + name + "'").c_str()) == std::string::npos) {
+      return false;
+    }
+  }
+  return true;
+}
+
+OpenRequest request_for(const GDALOpenInfo& info) {
+  OpenRequest request{info.pszFilename + (is_explicit(info) ? kPrefix.size() : 0),
+                      static_cast<unsigned>(info.nOpenFlags),
+                      {},
+                      CPLStringList(CSLDuplicate(info.papszOpenOptions)),
+                      CSLFetchNameValueDef(info.papszOpenOptions, kAccessorOption, "")};
+  request.options.SetNameValue(kAccessorOption, nullptr);
+  for (const char* const* name = info.papszAllowedDrivers; name != nullptr && *name != nullptr; ++name) {
+    if (!EQUAL(*name, kDriver)) request.drivers.AddString(*name);
+  }
+  return request;
+}
+
+GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely) {
+  const bool asked_for = likely == nullptr;
+  if (asked_for && (info->eAccess != GA_ReadOnly || (info->nOpenFlags & GDAL_OF_MULTIDIM_RASTER) != 0)) {
+    CPLError(CE_Failure, CPLE_NotSupported, "RCACHE: only opens rasters for reading. Leave out the prefix.");
+    return nullptr;
+  }
+  try {
+    const Format* const format = asked_for ? nullptr : find_format(likely->GetDescription());
+    if (!asked_for && (OpenRequest::in_progress() || !knows_every_option(*likely, info->papszOpenOptions) ||
+                       !can_be_opened_again(*info)))
+      return nullptr;
+    Settings settings = Settings::read();
+    if (asked_for) settings.drivers.clear();
+    if (!asked_for && !settings.allows(likely->GetDescription())) return nullptr;
+    std::unique_ptr<GDALDataset> dataset =
+        CachedDataset::open(request_for(*info), format, settings,
+                            !asked_for && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr);
+    // GDAL finds a shared dataset by its description.
+    if (dataset && asked_for && (info->nOpenFlags & GDAL_OF_SHARED) != 0) {
+      dataset->GDALMajorObject::SetDescription(info->pszFilename);
+    }
+    return dataset.release();
+  } catch (const std::exception& error) {
+    CPLError(CE_Failure, CPLE_IllegalArg, "%s", error.what());
+    return nullptr;
+  }
+}
+
+// No worker may be inside GDAL or a codec while those are torn down.
+void shut_down() {
+  CacheManager::instance().stop_threads();
+  write_report();
+}
+
+}  // namespace
+}  // namespace rcache
+
+GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely) {
+  [[maybe_unused]] static const int once = std::atexit(rcache::shut_down);
+  return rcache::open(&info, likely);
+}
+
+void rcache_engine_unload() {
+  rcache::shut_down();
+  rcache::CacheManager::instance().clear();
+}
+
+void rcache_engine_register(void* gdal) { rcache::register_driver(gdal, rcache_engine_open, rcache_engine_unload); }

@@ -1,0 +1,97 @@
+#include "wrappers.h"
+
+#include "cached_band.h"
+#include "cached_dataset.h"
+#include "routing.h"
+
+namespace rcache {
+namespace {
+
+constexpr const char* kReplaced = "the handle's overviews or masks have changed";
+
+bool is_own_band(GDALDataset* dataset, GDALRasterBand& band) {
+  return dataset != nullptr && band.GetBand() >= 1 && band.GetBand() <= dataset->GetRasterCount() &&
+         dataset->GetRasterBand(band.GetBand()) == &band;
+}
+
+}  // namespace
+
+Wrappers::Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format)
+    : root_(root), file_(std::move(file)), header_(*file_, format.header_can_be_kept) {}
+
+Wrappers::~Wrappers() = default;
+
+CachedDataset* Wrappers::wrapper_of(GDALDataset* source) const {
+  if (source == &file_->dataset()) return &root_;
+  const auto known = datasets_.find(source);
+  return known == datasets_.end() ? nullptr : known->second.get();
+}
+
+GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
+  GDALRasterBand* const band = step.from(parent.source());
+  if (band == nullptr) return nullptr;
+  GDALDataset* const dataset = band->GetDataset();
+  const bool own_band = is_own_band(dataset, *band);
+  CachedDataset* const wrapper = wrapper_of(dataset);
+  if (own_band && wrapper != nullptr) return wrapper->GetRasterBand(band->GetBand());
+  if (const auto known = loose_bands_.find(band); known != loose_bands_.end()) return known->second.get();
+  if (band->GetAccess() == GA_Update || (dataset != nullptr && dataset->GetAccess() == GA_Update)) return band;
+
+  // What all bands share must have one name, whichever of them asks first.
+  const SourceVariable& above = parent.reader().source();
+  GDALRasterBand* const of_first = step.from(*above.bands.front());
+  const bool shared = of_first == band || (own_band && of_first != nullptr && of_first->GetDataset() == dataset);
+  SourceVariable variable{
+      file_.get(), above.format, above.container, (shared ? above.path : parent.path()).then(step), {band}};
+  if (!own_band) {
+    auto loose =
+        std::make_unique<CachedBand>(*this, *band, wrapper, std::make_shared<LayerReader>(std::move(variable)));
+    return loose_bands_.emplace(band, std::move(loose)).first->second.get();
+  }
+  if (dataset->GetDriver() != nullptr) variable.format = find_format(dataset->GetDriver()->GetDescription());
+  if (variable.format == nullptr) return band;
+  // The further levels of an overview file have no name of their own.
+  if (step.kind == BandPath::Step::Kind::kOverview && step.index > 0) {
+    if (auto* const previous = dynamic_cast<CachedBand*>(related(parent, {step.kind, step.index - 1}))) {
+      variable.format = previous->reader().source().format;
+      variable.container = previous->reader().source().container;
+    }
+  }
+  if (*dataset->GetDescription() != '\0') variable.container = dataset->GetDescription();
+  if ((shared ? of_first : band)->GetBand() != 1) variable.path = variable.path.then({BandPath::Step::Kind::kBand, 1});
+  auto made = std::make_unique<CachedDataset>(*this, *dataset, variable);
+  return datasets_.emplace(dataset, std::move(made)).first->second->GetRasterBand(band->GetBand());
+}
+
+void Wrappers::forget_related() {
+  header_.disable();
+  for (auto& [source, dataset] : datasets_) {
+    dataset->for_each_reader([](LayerReader& reader) { reader.use_source_driver(kReplaced); });
+    forgotten_.push_back(std::move(dataset));
+  }
+  for (auto& [source, band] : loose_bands_) {
+    band->reader().use_source_driver(kReplaced);
+    forgotten_.push_back(std::move(band));
+  }
+  datasets_.clear();
+  loose_bands_.clear();
+  root_.for_each_reader([](LayerReader& reader) { reader.flush(); });
+  file_->close_further_handles();
+}
+
+void Wrappers::mirror_overview_switches() {
+  root_.mirror_overview_switch();
+  for (const auto& [source, dataset] : datasets_) dataset->mirror_overview_switch();
+}
+
+void Wrappers::flush(bool at_closing) {
+  header_.disable();
+  if (GDALDataset* const stand_in = file_->present_stand_in()) {
+    const QuietErrors quiet;  // the handle's own source is flushed too, and says the same
+    stand_in->FlushCache(at_closing);
+  }
+  for (const auto& [source, dataset] : datasets_) dataset->flush_wrapper(at_closing);
+  for (const auto& [source, band] : loose_bands_) band->reader().flush();
+}
+
+}  // namespace rcache

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <gdal_priv.h>
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "band_path.h"
+#include "header_memo.h"
+#include "source_file.h"
+
+namespace rcache {
+
+class CachedBand;
+class CachedDataset;
+struct Format;
+
+// The wrappers of one handle's overviews and masks, made when they are asked for. A source band has one wrapper,
+// however it is reached.
+class Wrappers : Pinned {
+ public:
+  Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format);
+  ~Wrappers();
+
+  SourceFile& file() const { return *file_; }
+  HeaderMemo& header() { return header_; }
+  // The band one step from `parent`. None if the source has none; the source's own if it is writable.
+  GDALRasterBand* related(CachedBand& parent, BandPath::Step step);
+  // For when the source's overviews or masks are about to change, or to be closed.
+  void forget_related();
+  // GDAL turns a dataset's overviews off through a method that is not virtual. A source may ask its overviews'
+  // datasets.
+  void mirror_overview_switches();
+  void flush(bool at_closing);
+
+ private:
+  CachedDataset* wrapper_of(GDALDataset* source) const;
+
+  CachedDataset& root_;
+  std::unique_ptr<SourceFile> file_;
+  HeaderMemo header_;
+  std::map<GDALDataset*, std::unique_ptr<CachedDataset>> datasets_;
+  std::map<GDALRasterBand*, std::unique_ptr<CachedBand>> loose_bands_;  // those that are no dataset's own
+  // The program may still point to these, as it may to the source's.
+  std::vector<std::unique_ptr<GDALMajorObject>> forgotten_;
+};
+
+}  // namespace rcache

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "registry.h"
+#include "route.h"
+
+namespace rcache {
+
+// How the files of a wrapped driver are read, and what the other layers must know of its habits.
+struct Format {
+  // When the driver's dataset chooses one overview for all bands, before GDAL's own resampling gets the request.
+  enum class Overviews : std::uint8_t { kLeftToGdal, kIfBothSidesShrink, kIfEitherSideShrinks };
+
+  Route (*route)(const SourceVariable&, const RouteOptions&);
+  // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
+  // none of the chunks that the driver decodes.
+  const char* options_read_at_open = "";
+  const char* option_read_late = "";        // when a band is first decoded; as NAME=DEFAULT
+  const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
+  bool decoding_may_change_nodata = false;  // needs a late option
+  bool library_shares_files = false;        // see LibraryView
+  Overviews overviews = Overviews::kLeftToGdal;
+  bool header_can_be_kept = false;  // see HeaderMemo
+};
+
+#define RCACHE_DECLARE(driver, other_name, format) extern const Format format;
+RCACHE_FORMATS(RCACHE_DECLARE)  // NOLINT(readability-redundant-declaration): a format may have two drivers
+
+}  // namespace rcache

@@ -1,0 +1,213 @@
+#include "source_file.h"
+
+#include <chrono>
+#include <filesystem>
+#include <utility>
+
+#include "format.h"
+#include "gdal_versions.h"
+#include "options.h"
+
+namespace rcache {
+namespace {
+
+constexpr const char* kThreads = "GDAL_NUM_THREADS";
+constexpr auto kNetworkOptions =
+    std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
+                                     "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
+
+thread_local int opens_on_this_thread = 0;
+
+std::string resolved(const std::string& path) {
+  if (place_of(path) != Place::kDisk) return without_credentials(path);
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error ? path : real.string();
+}
+
+}  // namespace
+
+GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
+  struct Inside {
+    Inside() { ++opens_on_this_thread; }
+    ~Inside() { --opens_on_this_thread; }
+  } const inside;
+  return GDALDatasetUniquePtr(GDALDataset::Open(name.c_str(), (flags & ~kOpenFlagsOfTheWrapper) | GDAL_OF_INTERNAL,
+                                                drivers.List(), options.List(), siblings));
+}
+
+bool OpenRequest::in_progress() { return opens_on_this_thread > 0; }
+
+SourceFile::SourceFile(OpenRequest request, CacheManager& cache)
+    : cache_(cache),
+      request_(std::move(request)),
+      opened_at_ns_(file_clock_ns()),
+      name_(DatasetName::parse(request_.name)),
+      spare_handles_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor) {}
+
+SourceFile::~SourceFile() { drop_private_product(); }
+
+GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const* siblings,
+                                      const Format* (*format_of)(const char*)) {
+  if (name_.on_disk() && (expected == nullptr || expected->library_shares_files)) library_view_.emplace();
+  const auto start = std::chrono::steady_clock::now();
+  GDALDatasetUniquePtr dataset = open_for_loads(siblings);
+  seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  dataset_ = dataset.get();
+  // Each open starts the count afresh, and so may reading an .aux.xml file, which keeps the last message.
+  open_raised_messages_ = CPLGetErrorCounter() != 0 || CPLGetLastErrorType() != CE_None;
+  opened_alone_ = CSLCount(siblings) == 1;
+  format_ = dataset && dataset->GetDriver() != nullptr ? format_of(dataset->GetDriver()->GetDescription()) : nullptr;
+  if (format_ == nullptr) return dataset;
+
+  options_at_open_ = options_named(format_->options_read_at_open);
+  options_at_open_.SetNameValue(kThreads, CPLGetConfigOption(kThreads, nullptr));
+  if (crosses_network(name_.path)) {
+    // Only now has GDAL heard from the server.
+    name_.stamp = FileStamp::of(name_.path);
+    url_ = FileVersion::url_of(name_.path);
+    network_options_ = options_starting_with(kNetworkOptions);
+  }
+  note_files();
+  if (!format_->library_shares_files || !name_.on_disk()) {
+    library_view_.reset();
+  } else {
+    // One that is made only now has seen no descriptor being opened, and so stays in doubt.
+    (library_view_ ? *library_view_ : library_view_.emplace()).opened(name_);
+  }
+  return dataset;
+}
+
+void SourceFile::note_files() {
+  if (!name_.stamp) return;
+  files_ = {{{name_.path, name_.stamp}}};
+  if (*format_->index_ending == '\0') return;
+  const std::string path = name_.path + format_->index_ending;
+  const SourceKey::File& index = files_->emplace_back(SourceKey::File{path, FileStamp::of(path)});
+  if (index.stamp && !predates_open(*index.stamp)) files_.reset();
+}
+
+void SourceFile::closed() {
+  library_view_.reset();
+  drop_private_product();
+}
+
+GDALDatasetUniquePtr SourceFile::open_for_loads(const char* const* siblings) const {
+  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
+  const CPLConfigOptionSetter one_message("GRIB_CACHEMAX", "0", false);
+  return request_.open(siblings);
+}
+
+GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
+  CPLStringList options(options_at_open_);
+  if (for_loads) options.SetNameValue(kThreads, "1");
+  const ImposedOptions as_at_open(options);
+  const ImposedOptions same_server(network_options_);
+  options.SetNameValue(kThreads, nullptr);
+  // The name may be relative to a folder that the program has left since.
+  if (as_text(options_named(format_->options_read_at_open)) != as_text(options) ||
+      (!url_.empty() && FileVersion::url_of(name_.path) != url_) ||
+      DatasetName::parse(request_.name).stamp != name_.stamp) {
+    throw UseSourceDriver("the source cannot be opened again as it was");
+  }
+  const QuietErrors quiet;  // the handle's own open has said the same
+  GDALDatasetUniquePtr dataset = for_loads ? open_for_loads(nullptr) : request_.open();
+  if (!dataset || dataset->GetDriver() != dataset_->GetDriver())
+    throw UseSourceDriver("the source cannot be opened again");
+  if (files_) SourceKey{.files = *files_}.require_unchanged();
+  return dataset;
+}
+
+FileVersion SourceFile::version() const {
+  return {name_.path, name_.stamp.value_or(FileStamp{}), url_, network_options_};
+}
+
+std::string SourceFile::decoder() const {
+  CPLStringList options(options_at_open_);
+  CPLStringList open_options(request_.options);
+  options.SetNameValue(kThreads, nullptr);
+  open_options.SetNameValue("NUM_THREADS", nullptr);
+  return dataset_->GetDriver()->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' +
+         as_text(open_options);
+}
+
+const std::optional<std::string>& SourceFile::virtual_version() {
+  if (virtual_version_) return *virtual_version_;
+  version_suits_store_ = url_.empty() || !store_option().empty();
+  return virtual_version_.emplace(name_.stamp ? version_of_virtual(cache_, version(), version_suits_store_)
+                                              : std::nullopt);
+}
+
+std::shared_ptr<ProductCache> SourceFile::shared_product() {
+  if (!name_.stamp) return nullptr;
+  std::optional<std::string> version;
+  if (name_.on_disk()) {
+    if (name_.stamp->settle()) version = name_.stamp->text();
+  } else if (const std::optional<std::string>& known = virtual_version()) {
+    version = name_.path + '\0' + *known;
+  }
+  SourceKey::File{name_.path, name_.stamp}.require_unchanged();
+  if (!version) return nullptr;
+  return name_.on_disk() || version_suits_store_ ? shared_product(name_.path, *version)
+                                                 : shared_product(name_.path, *version + " here", Scope::kProcess);
+}
+
+std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version,
+                                                         Scope scope) {
+  return cache_.register_product(resolved(path), version, scope);
+}
+
+std::shared_ptr<ProductCache> SourceFile::private_product() {
+  static std::atomic<std::uint64_t> serial = 0;
+  if (!private_product_ || private_product_->removed()) {
+    private_product_ = cache_.register_product(
+        name_.path.empty() ? without_credentials(request_.name) : resolved(name_.path), std::to_string(++serial));
+  }
+  return private_product_;
+}
+
+void SourceFile::drop_private_product() {
+  if (private_product_) cache_.remove_product(*private_product_);
+}
+
+std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(GDALDataset& handle) const {
+  // The list may be relative to a folder that the program has left since.
+  if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
+  const CPLStringList listed(handle.GetFileList());
+  std::vector<SourceKey::File> files;
+  for (int i = 0; i < listed.size(); ++i) {
+    // Statistics are saved there, and no pixel depends on it but through the nodata value.
+    if (CPLString(listed[i]).endsWith(".aux.xml")) continue;
+    const DatasetName file = DatasetName::parse(listed[i]);
+    if (file.stamp == name_.stamp) continue;
+    if (!file.stamp || !predates_open(*file.stamp)) return std::nullopt;
+    files.push_back({file.path, file.stamp});
+  }
+  return files;
+}
+
+void SourceFile::spoil(std::vector<QuietErrors::Message> unheard) {
+  trusted_ = false;
+  spoilt_ = true;
+  unheard_ = std::move(unheard);
+}
+
+GDALDataset* SourceFile::stand_in() {
+  if (stand_in_) return stand_in_->get();
+  try {
+    return stand_in_.emplace(open_again(/*for_loads=*/false)).get();
+  } catch (const UseSourceDriver&) {
+    stand_in_.emplace();
+  }
+  for (const auto& [level, number, text] : std::exchange(unheard_, {})) {
+    if (level == CE_Warning) CPLError(level, number, "%s", text.c_str());
+  }
+  return nullptr;
+}
+
+void SourceFile::close_further_handles() {
+  spare_handles_.clear();
+  stand_in_.reset();
+}
+
+}  // namespace rcache

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <gdal_priv.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "dataset_name.h"
+#include "file_version.h"
+#include "handle_pool.h"
+#include "library_view.h"
+#include "quiet_errors.h"
+#include "rcache/product_cache.h"
+#include "server.h"
+#include "source_key.h"
+#include "use_source_driver.h"
+
+namespace rcache {
+
+struct Format;
+
+// What GDALOpenEx was asked.
+struct OpenRequest {
+  std::string name;
+  unsigned flags = 0;
+  CPLStringList drivers;
+  CPLStringList options;
+  std::string accessor;
+
+  // Opens the source itself, as an internal dataset.
+  GDALDatasetUniquePtr open(const char* const* siblings = nullptr) const;
+  // Whether this thread is inside open(), where the plugin must keep out of the way.
+  static bool in_progress();
+};
+
+// The file behind one handle: which version of it was opened, under which settings, and how to open it again.
+class SourceFile : Pinned {
+ public:
+  // Takes the file's stamp, so it must be made before the source is opened.
+  SourceFile(OpenRequest request, CacheManager& cache);
+  ~SourceFile();
+
+  // Opens the handle's own source, which the caller owns. `expected` is none if the format is not known yet.
+  GDALDatasetUniquePtr open(const Format* expected, const char* const* siblings,
+                            const Format* (*format_of)(const char*));
+  // For when that source has been closed.
+  void closed();
+
+  CacheManager& cache() const { return cache_; }
+  // None unless the source lies on a network.
+  Server* server() const { return Server::at(url_); }
+  const OpenRequest& request() const { return request_; }
+  const DatasetName& name() const { return name_; }
+  // Needs a stamp.
+  FileVersion version() const;
+  GDALDataset& dataset() const { return *dataset_; }
+  // None if the driver is not one that is wrapped.
+  const Format* format() const { return format_; }
+  // Whether GDAL was told that no file lies beside it.
+  bool opened_alone() const { return opened_alone_; }
+  bool open_raised_messages() const { return open_raised_messages_; }
+  double seconds_to_open() const { return seconds_to_open_; }
+  // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.
+  const char* option_at_open(const char* name) const { return options_at_open_.FetchNameValue(name); }
+  // The driver, the open options and the options that it read at the open.
+  std::string decoder() const;
+  // None unless the format's library shares files among handles.
+  const std::optional<LibraryView>& library_view() const { return library_view_; }
+
+  bool predates_open(const FileStamp& stamp) const { return stamp.unchanged_since(opened_at_ns_); }
+  // The files that the source itself was opened from. None if one of them has no safe identity.
+  const std::optional<std::vector<SourceKey::File>>& files() const { return files_; }
+  // The overview, mask and spill files. None if one may have changed since the open.
+  std::optional<std::vector<SourceKey::File>> sidecars(GDALDataset& handle) const;
+
+  // Of a file that is not on a disk. None if it has no safe identity.
+  const std::optional<std::string>& virtual_version();
+  // The product of every handle on this version of the file. None if it has no safe identity.
+  // Throws UseSourceDriver if the file is no longer the one that was opened.
+  std::shared_ptr<ProductCache> shared_product();
+  // The same for a source whose format knows what makes its version.
+  std::shared_ptr<ProductCache> shared_product(const std::string& path, const std::string& version,
+                                               Scope scope = Scope::kMachine);
+  // A product that goes when the handle closes.
+  std::shared_ptr<ProductCache> private_product();
+  void drop_private_product();
+
+  // The source is for the thread that has last begun a request on the handle.
+  void note_request() { request_thread_.store(std::this_thread::get_id(), std::memory_order_relaxed); }
+  bool on_request_thread() const {
+    return request_thread_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
+  // Further handles on the source, for worker threads.
+  HandlePool<GDALDatasetUniquePtr>& spare_handles() { return spare_handles_; }
+
+  // A driver that has met trouble may go on to invent pixels without a word, so no chunk is loaded from it again.
+  bool is_trusted() const { return trusted_; }
+  void distrust() { trusted_ = false; }
+  // For trouble in a load. The driver may not say these things twice, so a stand-in serves the handle from then on.
+  void spoil(std::vector<QuietErrors::Message> unheard);
+  bool is_spoilt() const { return spoilt_; }
+  // A fresh handle on the source, as stock GDAL opens it. If there can be none, it raises the unheard warnings.
+  GDALDataset* stand_in();
+  // None if there is none yet.
+  GDALDataset* present_stand_in() const { return stand_in_ ? stand_in_->get() : nullptr; }
+  void close_further_handles();
+
+  // Whether the program has changed the handle's metadata, so that it no longer tells what the driver found.
+  bool is_edited() const { return edited_; }
+  void note_edit() { edited_ = true; }
+
+  bool has_counted_overviews = false;  // so that the source has said what it has to say of them
+  bool has_advised_on_budget = false;
+
+ private:
+  void note_files();
+  GDALDatasetUniquePtr open_for_loads(const char* const* siblings) const;
+  GDALDatasetUniquePtr open_again(bool for_loads) const;
+
+  CacheManager& cache_;
+  OpenRequest request_;
+  std::int64_t opened_at_ns_;
+  DatasetName name_;
+  GDALDataset* dataset_ = nullptr;
+  const Format* format_ = nullptr;
+  CPLStringList options_at_open_;
+  CPLStringList network_options_;
+  std::string url_;
+  double seconds_to_open_ = 0;
+  std::optional<std::vector<SourceKey::File>> files_;
+  std::optional<LibraryView> library_view_;
+  std::optional<std::optional<std::string>> virtual_version_;  // found once
+  bool version_suits_store_ = false;
+  std::shared_ptr<ProductCache> private_product_;
+  HandlePool<GDALDatasetUniquePtr> spare_handles_;
+  std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
+  std::vector<QuietErrors::Message> unheard_;
+  std::atomic<std::thread::id> request_thread_;
+  bool opened_alone_ = false;
+  bool open_raised_messages_ = false;
+  bool trusted_ = true;
+  bool spoilt_ = false;
+  bool edited_ = false;
+};
+
+}  // namespace rcache

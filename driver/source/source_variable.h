@@ -1,0 +1,52 @@
+#pragma once
+
+#include "band_path.h"
+#include "source_file.h"
+
+namespace rcache {
+
+// One variable of a source, as its format gets to know it: all of a dataset's bands, a single one, or an array.
+struct SourceVariable {
+  SourceFile* file = nullptr;
+  const Format* format = nullptr;
+  std::string container;               // the overview or mask file that holds them; empty for the handle's own
+  BandPath path;                       // to the first
+  std::vector<GDALRasterBand*> bands;  // none for an array, which is then read as it is stored
+  CPLStringList late_option;           // the format's, as it was at the first request
+  // For a format with such an option, and each band that has been read: whether the option was then as at the first
+  // request. The driver keeps a band as it first decoded it.
+  std::map<int, bool> read_as_at_first;
+  // Layers, rows and columns, with one of GDAL's blocks as the chunk; and the variable's metadata.
+  VariableDescriptor blocks;
+  GDALDataType type = GDT_Unknown;
+  GDALMajorObject* metadata = nullptr;
+
+  // Takes those three from the bands. False if their type or block size is not recognised.
+  bool describe_bands();
+  // What tells variables apart that are found under one name, whenever the driver has read its options.
+  std::string traits() const;
+  // An item of the IMAGE_STRUCTURE domain, of the variable or else of its dataset. Empty if there is none.
+  std::string structure(const char* name) const;
+  // On a network or in an archive, where even uncompressed data is worth keeping.
+  bool slow_to_reach() const { return !file->name().on_disk(); }
+  std::int64_t depth() const { return blocks.shape[0]; }
+  bool interleaved() const { return depth() > 1 && structure("INTERLEAVE") == "PIXEL"; }
+  // With one of GDAL's blocks, this many bands deep, as the chunk.
+  VariableDescriptor in_blocks(std::int64_t deep) const {
+    return {{}, blocks.type, blocks.shape, {deep, blocks.chunk_shape[1], blocks.chunk_shape[2]}};
+  }
+  // With the whole of as many bands as the chunk.
+  VariableDescriptor whole(std::int64_t deep) const {
+    return {{}, blocks.type, blocks.shape, {deep, blocks.shape[1], blocks.shape[2]}};
+  }
+  // False if the driver's library may be showing what it remembers of an older file.
+  bool driver_shows_the_file() const { return !file->library_view() || file->library_view()->is_current(); }
+  bool driver_shows_an_older_file() const { return file->library_view() && file->library_view()->is_older(); }
+  // The same bands in another handle on the file. Empty if it shows others.
+  std::vector<GDALRasterBand*> twins_in(GDALDataset& other) const;
+};
+
+// Whether the band has a nodata value from an .aux.xml file.
+bool nodata_from_sidecar(GDALRasterBand& band);
+
+}  // namespace rcache
