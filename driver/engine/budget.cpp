@@ -39,7 +39,8 @@ struct Seat {
     if (!wish) return;
     const ForkGate::Pass pass;
     const std::lock_guard lock(wishes().mutex);
-    wishes().of_threads.erase(*std::exchange(wish, std::nullopt));
+    wishes().of_threads.erase(*wish);
+    wish.reset();
   }
 };
 thread_local Seat seat;

@@ -1,20 +1,20 @@
 #pragma once
 
+#include <cpl_string.h>
 #include <cpl_vsi.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
-#include "options.h"
-#include "use_source_driver.h"
-#include <cpl_string.h>
-
 #include <optional>
+#include <span>
 #include <string>
 
 #include "file_stamp.h"
+#include "options.h"
 #include "quiet_errors.h"
 #include "rcache/cache_manager.h"
+#include "use_source_driver.h"
 
 namespace rcache {
 

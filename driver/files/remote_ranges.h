@@ -9,10 +9,10 @@
 #include <span>
 #include <thread>
 
+#include "file_version.h"
 #include "handle_pool.h"
 #include "rcache/cache_manager.h"
 #include "server.h"
-#include "file_version.h"
 
 namespace rcache {
 

@@ -258,7 +258,9 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
   const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
   const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *
                        GDALGetDataTypeSizeBytes(eDataType);
-  if (!scans_the_cache(FALSE) || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return by_driver(body);
+  if (reader_->source().format->decoding_may_change_nodata || !scans_the_cache(FALSE) ||
+      2 * bytes > static_cast<double>(GDALGetCacheMax64()))
+    return by_driver(body);
   std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
   std::int64_t lent = 0;
   for (; lent < columns * rows; ++lent) {
@@ -277,7 +279,9 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
   settle_nodata();
   if (approximate != FALSE) GetOverviewCount();
   const auto compute = [&](GDALRasterBand& theirs) {
-    return theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+    const CPLErr result =
+        theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
+    return result == CE_None && &theirs != &source() ? source().SetDefaultHistogram(min, max, buckets, counts) : result;
   };
   // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
   double ignored = 0;

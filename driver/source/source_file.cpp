@@ -173,6 +173,7 @@ void SourceFile::drop_private_product() {
 std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(GDALDataset& handle) const {
   // The list may be relative to a folder that the program has left since.
   if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
+  const QuietErrors quiet;  // a read by stock GDAL would not have asked
   const CPLStringList listed(handle.GetFileList());
   std::vector<SourceKey::File> files;
   for (int i = 0; i < listed.size(); ++i) {

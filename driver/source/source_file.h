@@ -69,7 +69,7 @@ class SourceFile : Pinned {
   // The driver, the open options and the options that it read at the open.
   std::string decoder() const;
   // None unless the format's library shares files among handles.
-  const std::optional<LibraryView>& library_view() const { return library_view_; }
+  const LibraryView* library_view() const { return library_view_ ? &*library_view_ : nullptr; }
 
   bool predates_open(const FileStamp& stamp) const { return stamp.unchanged_since(opened_at_ns_); }
   // The files that the source itself was opened from. None if one of them has no safe identity.

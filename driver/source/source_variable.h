@@ -40,8 +40,7 @@ struct SourceVariable {
     return {{}, blocks.type, blocks.shape, {deep, blocks.shape[1], blocks.shape[2]}};
   }
   // False if the driver's library may be showing what it remembers of an older file.
-  bool driver_shows_the_file() const { return !file->library_view() || file->library_view()->is_current(); }
-  bool driver_shows_an_older_file() const { return file->library_view() && file->library_view()->is_older(); }
+  bool driver_shows_the_file() const { return file->library_view() == nullptr || file->library_view()->is_current(); }
   // The same bands in another handle on the file. Empty if it shows others.
   std::vector<GDALRasterBand*> twins_in(GDALDataset& other) const;
 };

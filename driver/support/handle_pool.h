@@ -69,7 +69,7 @@ class HandlePool : Pinned {
       process_ = getpid();
     }
     try {
-      if ((spare_descriptors -= descriptors_each_) < 0 && descriptors_each_ > 0) {
+      if (descriptors_each_ > 0 && --spare_descriptors < 0) {
         throw std::runtime_error("too many spare handles are open");
       }
       return open_();

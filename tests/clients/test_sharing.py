@@ -111,3 +111,14 @@ def test_a_file_stays_cached_when_the_link_that_first_led_to_it_moves_on(tmp_pat
         for _ in range(3):
             assert_same_pixels(first)
     assert (how(cached(first)).cached, counts.loads) == ("YES", 18)
+
+
+def test_a_remembered_crs_leaves_the_order_of_metadata_domains_as_it_is(tmp_path):
+    gdal.Translate(str(path := tmp_path / "a.tif"), str(SCENE), options="-a_srs EPSG:32633 -co COMPRESS=DEFLATE")
+    settle()
+
+    def domains(dataset):
+        return dataset.GetSpatialRef().ExportToWkt(), dataset.GetMetadataDomainList()
+
+    for _ in range(4):
+        assert domains(cached(path)) == domains(stock(path))

@@ -3,7 +3,9 @@
 namespace rcache {
 namespace {
 
-ChunkGrid grid_of(Extents shape, Extents chunk_shape) { return ChunkGrid({"", ElementType::kUInt32, std::move(shape), std::move(chunk_shape)}); }
+ChunkGrid grid_of(Extents shape, Extents chunk_shape) {
+  return ChunkGrid({"", ElementType::kUInt32, std::move(shape), std::move(chunk_shape)});
+}
 
 TEST(Admission, KeepsAllButUncompressedDataOnADisk) {
   EXPECT_TRUE(Admission::keeps(/*compressed=*/true, /*slow_to_reach=*/false));
@@ -46,7 +48,8 @@ TEST(Admission, LeavesScatteredRowsToTheSourceUntilTheyAddUp) {
   Admission admission;
   EXPECT_FALSE(admission.leaves_to_source(handle.variable(), 1, {layer, {500, 16}, {0, 10}}));
   std::int64_t left = 0;
-  while (left < 4000 && admission.leaves_to_source(handle.variable(), 1, {layer, {left * 617 % 4000, 1}, {0, 1}})) ++left;
+  while (left < 4000 && admission.leaves_to_source(handle.variable(), 1, {layer, {left * 617 % 4000, 1}, {0, 1}}))
+    ++left;
   EXPECT_EQ(left, 1001);
 }
 

@@ -1,8 +1,8 @@
+#include "rcache/eviction_policy.h"
+
 #include <gtest/gtest.h>
 
 #include <deque>
-
-#include "rcache/eviction_policy.h"
 
 namespace rcache {
 namespace {

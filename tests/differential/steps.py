@@ -94,7 +94,11 @@ class Session:
                     outcome.last_error = without_addresses(gdal.GetLastErrorMsg())
                 # Indented lines are libhdf5's call stacks. The threads of GDAL 3.6 complain of a tag in a sound file.
                 lines = [line for line in log.read().splitlines() if line[:1].strip()]
-                lines = [line for line in lines if not re.search(r'/vsimem/decompress_.*"ExtraSamples"', line)]
+                lines = [
+                    line
+                    for line in lines
+                    if not re.search(r'/vsimem/decompress_.*"ExtraSamples"|^More than 1000', line)
+                ]
                 outcome.messages += [f"stderr: {without_addresses(line)}" for line in lines]
                 outcome.threaded = self.threaded
                 yield outcome

@@ -15,9 +15,14 @@ class ArrayRoute : public testing::Test {
     file_.emplace(OpenRequest{name, GDAL_OF_RASTER}, cache_);
     dataset_ = file_->open(nullptr, nullptr, find_format);
     GDALRasterBand* const band = dataset_->GetRasterBand(1);
-    array_ = {.file = &*file_, .format = file_->format(),
-              .blocks = {{}, ElementType::kFloat32, {dataset_->GetRasterCount(), band->GetYSize(), band->GetXSize()}, {1, 1, 1}},
-              .type = GDT_Float32, .metadata = band};
+    array_ = {.file = &*file_,
+              .format = file_->format(),
+              .blocks = {{},
+                         ElementType::kFloat32,
+                         {dataset_->GetRasterCount(), band->GetYSize(), band->GetXSize()},
+                         {1, 1, 1}},
+              .type = GDT_Float32,
+              .metadata = band};
     return find_route(array_, options);
   }
 
@@ -33,7 +38,8 @@ TEST_F(ArrayRoute, GivesTheStoredValuesOfANetcdfVariable) {
   EXPECT_EQ(route.reason, "shuffle, deflate");
   EXPECT_FALSE(route.upside_down || route.nodata_rule);
   std::vector<float> values(80);
-  route.product->read(*route.provider, route.key.text(), {7, 20, 0}, {1, 1, 80}, std::as_writable_bytes(std::span(values)));
+  route.product->read(*route.provider, route.key.text(), {7, 20, 0}, {1, 1, 80},
+                      std::as_writable_bytes(std::span(values)));
 
   const GDALDatasetUniquePtr tree(GDALDataset::Open(RCACHE_SAMPLES "/cube.nc", GDAL_OF_MULTIDIM_RASTER));
   const auto array = tree->GetRootGroup()->OpenMDArray(array_.metadata->GetMetadataItem("NETCDF_VARNAME"));

@@ -57,9 +57,8 @@ struct Inspection {
     view.obstacle = variable.obstacle;
     if (!view.obstacle.empty()) return dataset;
     // Drivers show some integers with another sign, and leave their bits alone.
-    const auto is_integer = [](ElementType type) { return type <= ElementType::kInt64; };
-    if (bands.type != variable.stored.type && !(is_integer(bands.type) && is_integer(variable.stored.type) &&
-                                                size_of(bands.type) == size_of(variable.stored.type))) {
+    const bool integers = std::max(bands.type, variable.stored.type) <= ElementType::kInt64;
+    if (integers ? size_of(bands.type) != size_of(variable.stored.type) : bands.type != variable.stored.type) {
       view.obstacle = "the driver converts its data type";
     }
     if (place_of(source.file->name().path) == Place::kArchive) view.obstacle = kInAnArchive;
@@ -188,7 +187,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
 Route route_netcdf(const SourceVariable& source, const RouteOptions& options) {
   const SourceFile& file = *source.file;
   const bool current = source.driver_shows_the_file();
-  if (!current && (source.driver_shows_an_older_file() ||
+  if (!current && (file.library_view()->is_older() ||
                    (Hdf5Session::available(source.file->cache()) && library_differs_from_disk(file.name())))) {
     return Route::bypass("this process is writing to the file, or has an older version of it open");
   }

@@ -60,8 +60,8 @@ std::vector<std::string> ZarrChunkCheck::possible_names(const Extents& offsets) 
         namings_, [&, known = *present_](const ZarrLayout& naming) { return driver_finds(naming.file_at(known)); });
     if (right != namings_.end()) namings_ = {*right};
   }
-  std::vector<std::string> names;
-  for (const ZarrLayout& naming : namings_) names.push_back(naming.file_at(offsets));
+  std::vector<std::string> names(namings_.size());
+  std::ranges::transform(namings_, names.begin(), [&](const ZarrLayout& naming) { return naming.file_at(offsets); });
   return names;
 }
 

@@ -169,7 +169,7 @@ class ZarrProvider final : public DriverCaller {
 
   // Pixels of an absent chunk show that its file has come and gone.
   void require_version(const Extents& offsets, std::uint64_t version, bool has_pixels) {
-    if ((version & kLocalVersion) != 0 || (present_version(offsets) == version && !(version == kAbsent && has_pixels)))
+    if ((version & kLocalVersion) != 0 || (present_version(offsets) == version && (version != kAbsent || !has_pixels)))
       return;
     const std::lock_guard lock(mutex_);
     last_index_ = -1;
