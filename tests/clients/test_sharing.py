@@ -19,6 +19,7 @@ from support import (
     noise,
     run,
     settle,
+    stock,
     write_sidecar,
     write_tiff,
 )
