@@ -258,9 +258,9 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
   const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
   const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *
                        GDALGetDataTypeSizeBytes(eDataType);
-  if (reader_->source().format->decoding_may_change_nodata || !scans_the_cache(FALSE) ||
-      2 * bytes > static_cast<double>(GDALGetCacheMax64()))
-    return by_driver(body);
+  if (!scans_the_cache(FALSE) || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return by_driver(body);
+  // A histogram asks for it before the first pixel is decoded.
+  if (reader_->source().format->decoding_may_change_nodata) source().GetNoDataValue(nullptr);
   std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
   std::int64_t lent = 0;
   for (; lent < columns * rows; ++lent) {
