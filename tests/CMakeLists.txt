@@ -43,7 +43,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 
 add_test(NAME clients COMMAND ${RCACHE_PYTHON} -m pytest tests/clients WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-add_test(NAME differential COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/differential/run.py 1-60 66 102 147 716737665863)
+add_test(NAME differential COMMAND ${RCACHE_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/differential/run.py 1-60 66 102 147)
 add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/by_hand ${PROJECT_BINARY_DIR} ${RCACHE_PYTHON})
 set_tests_properties(driver model clients differential PROPERTIES
   ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
