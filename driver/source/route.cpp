@@ -18,9 +18,10 @@ SourceKey key_without_files(const SourceVariable& source) {
 Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   SourceFile& file = *source.file;
   Route route{.mode = Mode::kCached, .product = file.shared_product()};
-  if (!route.product || !file.files()) return for_one_handle(source);
+  const auto& files = file.files();
+  if (!route.product || !files) return for_one_handle(source);
   route.key = key_without_files(source);
-  route.key.files = *file.files();
+  route.key.files = *files;
   route.shared = true;
   if (!depends_on_sidecars && source.path.stays_in_root()) return route;
   if (source.slow_to_reach()) {

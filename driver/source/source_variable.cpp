@@ -35,8 +35,8 @@ std::string SourceVariable::structure(const char* name) const {
 std::vector<GDALRasterBand*> SourceVariable::twins_in(GDALDataset& other) const {
   SourceVariable twins{.path = path, .bands = {path.find_in(other)}};
   GDALDataset* const dataset = twins.bands.front() == nullptr ? nullptr : twins.bands.front()->GetDataset();
-  if (twins.bands.front() == nullptr || (dataset == nullptr && bands.size() > 1)) return {};
-  for (int number = 2; bands.size() > 1 && number <= dataset->GetRasterCount(); ++number) {
+  if (twins.bands.front() == nullptr) return {};
+  for (int number = 2; dataset != nullptr && bands.size() > 1 && number <= dataset->GetRasterCount(); ++number) {
     twins.bands.push_back(dataset->GetRasterBand(number));
   }
   return twins.describe_bands() && twins.traits() == traits() ? twins.bands : std::vector<GDALRasterBand*>();
