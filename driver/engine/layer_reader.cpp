@@ -5,6 +5,7 @@
 #include <new>
 
 #include "budget.h"
+#include "options.h"
 #include "rcache/fork_gate.h"
 #include "report.h"
 #include "routing.h"
@@ -105,10 +106,14 @@ GDALRasterBand* LayerReader::stand_in_for(std::span<const int> bands) {
   return twins.empty() ? nullptr : twins.front();
 }
 
-CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call) {
+CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span<const int> bands) {
+  std::optional<ImposedOptions> as_at_first;
+  if (!bands.empty() && late_option_has_changed() && count_read_otherwise(bands) == 0)
+    as_at_first.emplace(source_.late_option);
   const auto messages = CPLGetErrorCounter();
   const CPLErr result = call();
-  if (messages != CPLGetErrorCounter() || late_option_has_changed()) source_.file->distrust();
+  if (messages != CPLGetErrorCounter()) source_.file->distrust();
+  source_.own_source_read_otherwise |= late_option_has_changed();
   return result;
 }
 
@@ -150,7 +155,7 @@ bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
          CPLTestBool(CPLGetConfigOption("GDAL_NO_COSTLY_OVERVIEW", "NO"));
 }
 
-std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<const int> bands) {
+std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<const int> bands, bool may_try_again) {
   try {
     GDALRasterBand& band = *source_.bands.front();
     first_read_reaches_ = request.rows.last();
@@ -176,6 +181,7 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
                           route_->reads_by_blocks || !request.same_size() ? kSingly : kUnknown);
   } catch (const UseSourceDriver& verdict) {
     heed(verdict);
+    if (!route_ && may_try_again) return read(request, bands, /*may_try_again=*/false);
   } catch (const std::bad_alloc&) {
     use_source_driver(kOutOfMemory);
     source_.file->cache().clear();

@@ -28,15 +28,15 @@ class LayerReader {
   bool leaves_resampling_to_source(const RasterRequest& request);
   // Reads a plain or a nearest-neighbour request for bands numbered from 1. Gives nothing if it is the source
   // driver's to serve.
-  std::optional<CPLErr> read(const RasterRequest& request, std::span<const int> bands);
+  std::optional<CPLErr> read(const RasterRequest& request, std::span<const int> bands, bool may_try_again = true);
   // Starts loading, unless the read shrinks and so may need few chunks. False if it is the source driver that should be
   // told.
   bool advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks);
 
   // The first band of a stand-in for the handle's source, if that is to serve these bands. Otherwise none.
   GDALRasterBand* stand_in_for(std::span<const int> bands);
-  // Runs a call on the handle's own source that may read pixels there.
-  CPLErr on_own_source(const std::function<CPLErr()>& call);
+  // Runs a call on the handle's own source that may read pixels there, of these bands if that is known.
+  CPLErr on_own_source(const std::function<CPLErr()>& call, std::span<const int> bands = {});
   // Whether some of these bands were first read under another value of the format's late option than the others.
   bool splits(std::span<const int> bands) { return count_read_otherwise(bands) % bands.size() != 0; }
 

@@ -3,14 +3,14 @@
 #include <cstring>
 
 #include "cached_dataset.h"
-#include "options.h"
 #include "wrappers.h"
 
 namespace rcache {
 namespace {
 
-// Names a protected method, in order to call it on another band.
+// Names protected members, in order to reach them in another band.
 struct BandInternals : GDALRasterBand {
+  using GDALRasterBand::bForceCachedIO;
   using GDALRasterBand::IRasterIO;
 };
 
@@ -32,6 +32,7 @@ CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset
   nRasterXSize = source.GetXSize();
   nRasterYSize = source.GetYSize();
   eDataType = source.GetRasterDataType();
+  bForceCachedIO = source.*&BandInternals::bForceCachedIO;
   source.GetBlockSize(&nBlockXSize, &nBlockYSize);
 }
 
@@ -68,7 +69,8 @@ CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read)
 
 CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
   wrappers_.mirror_overview_switches();
-  return reader_->on_own_source(call);
+  const int band = number();
+  return reader_->on_own_source(call, {&band, 1});
 }
 
 int CachedBand::GetOverviewCount() {
@@ -90,7 +92,6 @@ void CachedBand::settle_nodata() {
     return;
   std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
   const QuietErrors quiet;
-  const ImposedOptions as_at_first(variable.read_as_at_first.at(number()) ? variable.late_option : CPLStringList());
   on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
 }
 

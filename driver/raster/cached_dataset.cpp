@@ -9,8 +9,9 @@
 namespace rcache {
 namespace {
 
-// Names protected methods, in order to call them on the source.
+// Names protected members, in order to reach them in the source.
 struct DatasetInternals : GDALDataset {
+  using GDALDataset::bForceCachedIO;
   using GDALDataset::CloseDependentDatasets;
   using GDALDataset::IRasterIO;
 };
@@ -56,6 +57,7 @@ void CachedDataset::wrap_bands(const SourceVariable& place) {
   nRasterXSize = source_->GetRasterXSize();
   nRasterYSize = source_->GetRasterYSize();
   poDriver = source_->GetDriver();
+  bForceCachedIO = source_->*&DatasetInternals::bForceCachedIO;
   GDALDataset::SetDescription(source_->GetDescription());
 
   SourceVariable all = place;
@@ -213,7 +215,7 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   if (reader == nullptr) return by_driver(*source_);
   if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
   wrappers_.mirror_overview_switches();
-  return reader->on_own_source([&] { return by_driver(*source_); });
+  return reader->on_own_source([&] { return by_driver(*source_); }, numbers);
 }
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,

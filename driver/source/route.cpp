@@ -13,6 +13,20 @@ SourceKey key_without_files(const SourceVariable& source) {
           .decoder = source.file->decoder() + as_text(source.late_option) + source.traits()};
 }
 
+// The sidecar that holds an overview or a mask, or nothing for the handle's own file. None if that is not certain.
+std::optional<std::string> holder_of(const SourceVariable& source) {
+  const auto name_of = [](GDALRasterBand* band) {
+    GDALDataset* const dataset = band == nullptr ? nullptr : band->GetDataset();
+    return dataset == nullptr ? std::nullopt : std::optional<std::string>(dataset->GetDescription());
+  };
+  const std::optional<std::string> name = name_of(source.bands.empty() ? nullptr : source.bands.front());
+  if (!name || !name->empty()) return name;
+  if (!source.path.passes_a_mask()) return source.container;
+  // An overview's mask may be an overview of the handle's.
+  const bool inside = source.container.empty() && name_of(source.file->dataset().GetRasterBand(1)->GetMaskBand()) == "";
+  return inside ? name : std::nullopt;
+}
+
 }  // namespace
 
 Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
@@ -24,16 +38,21 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   route.key.files = *files;
   route.shared = true;
   if (!depends_on_sidecars && source.path.stays_in_root()) return route;
-  if (source.slow_to_reach()) {
-    // Looking for sidecars would cost requests, so only what lies in the file itself is shared.
-    const bool inside = !depends_on_sidecars && source.container.empty() &&
-                        (source.bands.empty() || source.bands.front()->GetDataset() != nullptr);
-    return inside ? std::move(route) : for_one_handle(source);
-  }
-  const auto sidecars = file.sidecars(file.dataset());
+  const std::optional<std::string> holder = depends_on_sidecars ? std::nullopt : holder_of(source);
+  if (holder && holder->empty()) return route;
+  // Looking for sidecars would cost requests.
+  if (source.slow_to_reach()) return for_one_handle(source);
+  // Asking the driver for all of them makes it read some sooner than it would.
+  const auto sidecars = holder ? file.sidecars({*holder}) : file.sidecars(file.dataset());
   if (!sidecars) return for_one_handle(source);
   std::ranges::copy(*sidecars, std::back_inserter(route.key.files));
   return route;
+}
+
+Route Route::even_if_replaced(const SourceVariable& source) try {
+  return cached(source);
+} catch (const UseSourceDriver&) {
+  return for_one_handle(source);
 }
 
 Route Route::for_one_handle(const SourceVariable& source) {

@@ -47,6 +47,8 @@ struct Route {
   static Route bypass(std::string reason) { return {.reason = std::move(reason)}; }
   // With the product and key that the variable has in every handle, or with private ones if that is unsafe.
   static Route cached(const SourceVariable& source, bool depends_on_sidecars = false);
+  // The same, for a format that is better not left to its driver when the file has changed.
+  static Route even_if_replaced(const SourceVariable& source);
   static Route for_one_handle(const SourceVariable& source);
 };
 

@@ -171,15 +171,19 @@ void SourceFile::drop_private_product() {
 }
 
 std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(GDALDataset& handle) const {
-  // The list may be relative to a folder that the program has left since.
-  if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
   const QuietErrors quiet;  // a read by stock GDAL would not have asked
   const CPLStringList listed(handle.GetFileList());
+  return sidecars(std::vector<std::string>(listed.List(), listed.List() + listed.size()));
+}
+
+std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(const std::vector<std::string>& names) const {
+  // They may be relative to a folder that the program has left since.
+  if (DatasetName::parse(request_.name).stamp != name_.stamp) return std::nullopt;
   std::vector<SourceKey::File> files;
-  for (int i = 0; i < listed.size(); ++i) {
+  for (const std::string& name : names) {
     // Statistics are saved there, and no pixel depends on it but through the nodata value.
-    if (CPLString(listed[i]).endsWith(".aux.xml")) continue;
-    const DatasetName file = DatasetName::parse(listed[i]);
+    if (name.ends_with(".aux.xml")) continue;
+    const DatasetName file = DatasetName::parse(name);
     if (file.stamp == name_.stamp) continue;
     if (!file.stamp || !predates_open(*file.stamp)) return std::nullopt;
     files.push_back({file.path, file.stamp});

@@ -76,6 +76,7 @@ class SourceFile : Pinned {
   const std::optional<std::vector<SourceKey::File>>& files() const { return files_; }
   // The overview, mask and spill files. None if one may have changed since the open.
   std::optional<std::vector<SourceKey::File>> sidecars(GDALDataset& handle) const;
+  std::optional<std::vector<SourceKey::File>> sidecars(const std::vector<std::string>& names) const;
 
   // Of a file that is not on a disk. None if it has no safe identity.
   const std::optional<std::string>& virtual_version();

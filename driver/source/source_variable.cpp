@@ -19,6 +19,9 @@ bool SourceVariable::describe_bands() {
 
 std::string SourceVariable::traits() const {
   std::string text = path.stays_in_root() ? "" : structure("NBITS") + structure("SOURCE_COLOR_SPACE");
+  // Only this tells a TIFF's mask of 0 and 1 from one of 0 and 255.
+  if (path.passes_a_mask() && structure("NBITS") == "1")
+    text += std::to_string(bands.front()->GetColorInterpretation());
   for (const Extents& numbers : {blocks.shape, blocks.chunk_shape, Extents{type, std::ssize(bands)}}) {
     for (const std::int64_t number : numbers) text += ' ' + std::to_string(number);
   }

@@ -16,6 +16,7 @@ struct SourceVariable {
   // For a format with such an option, and each band that has been read: whether the option was then as at the first
   // request. The driver keeps a band as it first decoded it.
   std::map<int, bool> read_as_at_first;
+  bool own_source_read_otherwise = false;  // so that only spare handles still decode as at first
   // Layers, rows and columns, with one of GDAL's blocks as the chunk; and the variable's metadata.
   VariableDescriptor blocks;
   GDALDataType type = GDT_Unknown;

@@ -12,7 +12,7 @@ from osgeo import gdal
 
 import rcache
 from make_samples import scene
-from support import CUBE, SCENE, assert_same_pixels, cached, how, noise, pixels, stock, write_tiff
+from support import CUBE, SCENE, assert_same_pixels, cached, digest, how, noise, pixels, settle, stock, write_tiff
 
 
 def flat_tiff(path, value):
@@ -234,3 +234,16 @@ def test_a_netcdf_file_replaced_while_another_handle_is_open(tmp_path, configure
     assert_same_pixels(path)
     del old
     assert pixels(cached(path)) == expected
+
+
+def test_open_jpeg2000_keeps_its_pixels_when_another_takes_its_name(tmp_path, configure):
+    configure(GDAL_NUM_THREADS="2")
+    options = ["BLOCKXSIZE=64", "BLOCKYSIZE=64", "REVERSIBLE=YES", "QUALITY=100"]
+    for seed, name in enumerate(("a.jp2", "b.jp2")):
+        source = write_tiff(tmp_path / "source.tif", noise((100, 200), seed=seed))
+        gdal.Translate(str(tmp_path / name), stock(source), format="JP2OpenJPEG", creationOptions=options)
+    settle()
+    dataset = cached(tmp_path / "a.jp2")
+    dataset.ReadRaster(0, 0, 1, 1)
+    (tmp_path / "b.jp2").rename(tmp_path / "a.jp2")
+    assert digest(dataset.ReadRaster()) == digest(noise((100, 200)).tobytes())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
+import rcache
 from make_samples import scene
 from servers import FaultyServer
 from support import CUBE, GDAL_VERSION, aged, cached, configured, digest, listening, noise, settle, stock, write_tiff
@@ -107,3 +108,45 @@ def test_http_headers_that_are_set_around_the_open(tmp_path, configure, codec, v
     if GDAL_VERSION >= (3, 12):
         assert theirs == [(digest(values[:, left : left + 200].tobytes()), []) for left in (0, 512)]
     assert ours == theirs
+
+
+def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
+    grid = scene(20, 30, 3, gdal.GDT_Float32)
+    grid.WriteArray(np.full((3, 20, 30), 300.15))
+    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
+    settle()
+    dataset = opener(path)
+    first = dataset.ReadRaster()
+    with configured(GRIB_NORMALIZE_UNITS="NO", GDAL_PAM_ENABLED="NO"):
+        dataset.GetRasterBand(3).GetHistogram(approx_ok=False)
+        rcache.clear()
+        assert digest(dataset.ReadRaster()) == digest(first)
+
+
+def test_mask_has_the_values_of_the_time_when_the_handle_found_it(tmp_path, opener):
+    with configured(GDAL_TIFF_INTERNAL_MASK="YES"):
+        dataset = gdal.Open(str(write_tiff(tmp_path / "a.tif", noise((64, 64)), "COMPRESS=LZW")), gdal.GA_Update)
+        dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
+    dataset.GetRasterBand(1).GetMaskBand().Fill(255)
+    del dataset
+    settle()
+    for widened, value in (("YES", 255), ("NO", 1), ("YES", 255)):
+        dataset = opener(tmp_path / "a.tif")
+        with configured(GDAL_TIFF_INTERNAL_MASK_TO_8BIT=widened):
+            mask = dataset.GetRasterBand(1).GetMaskBand()
+        assert set(mask.ReadRaster()) == {value}
+
+
+def test_forced_caching_counts_when_the_overview_file_is_opened(tmp_path):
+    path = write_tiff(tmp_path / "a.tif", noise((545, 518)), "COMPRESS=DEFLATE")
+    gdal.Open(str(path)).BuildOverviews("AVERAGE", [2])
+    settle()
+
+    def halved(opener):
+        with configured(GDAL_NUM_THREADS="2"):
+            dataset = opener(path)
+            dataset.GetRasterBand(1).GetOverviewCount()
+            with configured(GDAL_FORCE_CACHING="YES"):
+                return dataset.GetRasterBand(1).ReadRaster(0, 336, 518, 2, 259, 1, resample_alg=gdal.GRIORA_Average)
+
+    assert halved(cached) == halved(stock)

@@ -51,8 +51,12 @@ def set_times(folder, seconds):
 
 
 def without_addresses(text):
-    """The row and scanline that libtiff names are those of the read before, so they depend on what is cached."""
-    return re.sub(r"0x[0-9a-f]{6,}|thread \d+|time = .*|at scanline \d+|at row \d+, col \d+", "...", text.strip())
+    """The row and scanline that libtiff names are those of the read before, so they depend on what is cached.
+
+    GDAL 3.6 prints sizes that it has never set for some HDF5 files.
+    """
+    unset = r"(?<=Invalid raster dimensions: )\d{7,}x\d+|0x[0-9a-f]{6,}"
+    return re.sub(unset + r"|thread \d+|time = .*|at scanline \d+|at row \d+, col \d+", "...", text.strip())
 
 
 @contextmanager
@@ -90,6 +94,9 @@ class Session:
                     outcome.ran = False
                 except (RuntimeError, UnicodeError) as error:
                     outcome.result = repr(error)
+                if self.place == "server" and not outcome.defined and self.stale:
+                    # What a stale handle downloads is not defined, and GDAL would show it to the others.
+                    gdal.VSICurlClearCache()
                 if gdal.GetLastErrorType() >= gdal.CE_Failure:
                     outcome.last_error = without_addresses(gdal.GetLastErrorMsg())
                 # Indented lines are libhdf5's call stacks. The threads of GDAL 3.6 complain of a tag in a sound file.
@@ -267,7 +274,8 @@ class Session:
             gdal.VSICurlClearCache()
         elif way == "overwrite and keep the time":
             os.utime(self.file, ns=(before.st_atime_ns, before.st_mtime_ns))
-        if way != "rename" or self.file.is_dir() or self.place == "server":
+        # The threads of the JPEG 2000 driver open the file again by its name.
+        if way != "rename" or self.file.is_dir() or self.place == "server" or self.file.suffix == ".jp2":
             self.stale |= self.handles.keys() | ({"holder"} if self.holders else set())
 
     def toggle_chunk(self, number):

@@ -119,7 +119,7 @@ void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
   const bool unasked =
       source().format->decoding_may_change_nodata && !source().read_as_at_first.contains(numbers.front());
   as_owner([&] {
-    if (!on_owner_thread() || unasked)
+    if (!on_owner_thread() || unasked || source().own_source_read_otherwise)
       return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
     if (!file.is_trusted()) throw DriverTrouble();
     try {
@@ -138,11 +138,12 @@ std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
   const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
   const auto has_same_sidecars = [&] {
     const auto sidecars = source().file->sidecars(spare);
-    return sidecars && sidecars->size() < key().files.size() &&
-           std::ranges::equal(*sidecars, std::span(key().files).last(sidecars->size()));
+    const auto is_listed = [&](const SourceKey::File& file) { return std::ranges::count(*sidecars, file) > 0; };
+    return sidecars && std::ranges::all_of(std::span(key().files).subspan(source().file->files()->size()), is_listed);
   };
+  const bool key_has_files = !key().files.empty();
   std::vector<GDALRasterBand*> twins = source().twins_in(spare);
-  if (twins.empty() || (!source().path.stays_in_root() && !remote() && !has_same_sidecars())) {
+  if (twins.empty() || (!source().path.stays_in_root() && !remote() && !(key_has_files && has_same_sidecars()))) {
     throw UseSourceDriver("a spare handle shows other bands");
   }
   return twins;

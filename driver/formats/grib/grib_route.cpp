@@ -5,12 +5,7 @@ namespace rcache {
 // A message holds one whole band. The handle's source keeps only the last one, so even a file that has changed is
 // better not left to it.
 static Route route_grib(const SourceVariable& source, const RouteOptions& /*options*/) {
-  Route route;
-  try {
-    route = Route::cached(source);
-  } catch (const UseSourceDriver&) {
-    route = Route::for_one_handle(source);
-  }
+  Route route = Route::even_if_replaced(source);
   route.reads_by_blocks = true;
   return through_driver(std::move(route), source, source.whole(1), GdalProvider::Access::kParallel, kOwnCodec);
 }

@@ -2,8 +2,9 @@
 
 namespace rcache {
 
+// The driver's own threads would open whatever file now has the name.
 static Route route_jpeg2000(const SourceVariable& source, const RouteOptions& /*options*/) {
-  return through_driver(Route::cached(source), source, source.in_blocks(source.depth()),
+  return through_driver(Route::even_if_replaced(source), source, source.in_blocks(source.depth()),
                         GdalProvider::Access::kBlockByBlock, kOwnCodec);
 }
 
