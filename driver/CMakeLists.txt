@@ -2,9 +2,6 @@
 find_package(TIFF 4.5 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET libdeflate libzstd)
-# Not through FindHDF5 or pkg-config, which prefer the system's copy to a conda prefix's.
-find_path(HDF5_INCLUDE_DIR hdf5.h PATH_SUFFIXES hdf5/serial REQUIRED)
-find_library(HDF5_LIBRARY NAMES hdf5 hdf5_serial NAMES_PER_DIR REQUIRED)
 
 find_package(CLI11 CONFIG REQUIRED)
 add_compile_definitions(RCACHE_VERSION="${PROJECT_VERSION}")
@@ -22,10 +19,9 @@ foreach(format ${formats})
   rcache_layer(${format} driver_formats_gdal)
 endforeach()
 target_link_libraries(driver_formats_tiff PUBLIC TIFF::TIFF)
-target_link_libraries(driver_formats_hdf5 PUBLIC ${HDF5_LIBRARY})
-target_include_directories(driver_formats_hdf5 SYSTEM PUBLIC ${HDF5_INCLUDE_DIR})
-rcache_layer(driver/engine driver_source)
-rcache_layer(driver/raster driver_engine driver_gate)
+include(formats/hdf5/late_binding.cmake)
+rcache_layer(driver/engine driver_source driver_gate)
+rcache_layer(driver/raster driver_engine)
 
 get_directory_property(layers BUILDSYSTEM_TARGETS)
 set(RCACHE_ENGINE_LAYERS ${layers} PARENT_SCOPE)
@@ -35,7 +31,7 @@ string(REGEX MATCH "^[0-9]+\\.[0-9]+" gdal_version ${GDAL_VERSION})
 set_target_properties(rcache_engine PROPERTIES OUTPUT_NAME rcache_engine_${gdal_version})
 
 add_library(gdal_RCACHE SHARED front/front.cpp support/virtual_path.cpp $<TARGET_OBJECTS:driver_gate>)
-target_include_directories(gdal_RCACHE PUBLIC include PRIVATE gate)
+target_include_directories(gdal_RCACHE PUBLIC include PRIVATE gate $<TARGET_PROPERTY:driver_support,INCLUDE_DIRECTORIES>)
 target_include_directories(gdal_RCACHE SYSTEM PRIVATE $<TARGET_PROPERTY:GDAL::GDAL,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(gdal_RCACHE PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(gdal_RCACHE PRIVATE LINKER:-z,noseparate-code)  # fewer pages to map

@@ -34,6 +34,13 @@ struct Box {
   constexpr bool contains(const Box& other) const {
     return layers.contains(other.layers) && rows.contains(other.rows) && columns.contains(other.columns);
   }
+  constexpr bool meets(const Box& other) const {
+    return layers.overlap(other.layers).count > 0 && rows.overlap(other.rows).count > 0 &&
+           columns.overlap(other.columns).count > 0;
+  }
+  constexpr Box hull(const Box& other) const {
+    return {layers.hull(other.layers), rows.hull(other.rows), columns.hull(other.columns)};
+  }
   constexpr std::int64_t position_of(std::int64_t layer, std::int64_t row, std::int64_t column) const {
     return ((layer - layers.start) * rows.count + row - rows.start) * columns.count + column - columns.start;
   }

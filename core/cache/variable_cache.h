@@ -17,6 +17,7 @@ class VariableCache {
     EvictionPolicy::Use use;
     bool outside_a_sweep = false;
     bool leaves_a_thread_idle = false;
+    bool enters = true;  // the cache, if it has to be loaded
   };
 
   // A run of reads of the same layers. The size of the last one tells what the next will need.
@@ -37,8 +38,10 @@ class VariableCache {
   VariableCounts counts() const;
   // They outlive the variable. Read them through CacheManager::snapshot.
   std::shared_ptr<const VariableCounts> live_counts() const { return account_.counts; }
-  // By hits of new handles, less what has been loaded on the strength of that.
+  // What all handles have done, for Admission and ReadAhead.
   std::atomic<std::int64_t>& fetches_saved() { return fetches_saved_; }
+  std::atomic<std::int64_t>& jumps() { return jumps_; }
+  std::atomic<std::int64_t>& elements_left_to_source() { return elements_left_to_source_; }
   // The memory that chunks may fill while this provider loads them.
   std::int64_t room(const CacheDataProvider& provider) const;
   Want want_whole(std::int64_t index, std::uint64_t version = 0) const;
@@ -67,7 +70,9 @@ class VariableCache {
   WorkerPool& pool_;
   const ChunkGrid grid_;
   const std::uint64_t name_hash_;
-  std::atomic<std::int64_t> fetches_saved_ = 0;
+  std::atomic<std::int64_t> fetches_saved_ = 0;  // less what has been loaded on the strength of that
+  std::atomic<std::int64_t> jumps_ = 0;
+  std::atomic<std::int64_t> elements_left_to_source_ = 0;
   // Guarded by the table's lock.
   VariableAccount account_;
   Pass pass_;

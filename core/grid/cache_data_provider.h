@@ -45,6 +45,9 @@ class CacheDataProvider : Pinned {
   // Memory that one read needs besides its target.
   virtual std::int64_t working_bytes(const ChunkGrid& grid) const { return grid.chunk_bytes(); }
 
+  // Whether a reader may hold a chunk whole, outside a budget that is too small for it.
+  virtual bool may_be_held(const ChunkGrid& /*grid*/) const { return true; }
+
   // For chunks that can change one by one: a cached chunk of another version is a miss.
   // A version with kLocalVersion set means nothing to other processes, so its chunk is not stored.
   static constexpr std::uint64_t kLocalVersion = std::uint64_t{1} << 63;
@@ -55,6 +58,8 @@ class CacheDataProvider : Pinned {
   // request, and so do their connections. Sweeps are not followed, and small chunks are stored too.
   virtual bool remote() const { return false; }
   virtual void expect(const ChunkGrid& /*grid*/, std::span<const std::int64_t> /*chunks*/, std::size_t /*needed*/) {}
+  // Whether chunks that follow each other come much more cheaply in one request than in several.
+  virtual bool fetches_together() const { return concurrency() > 1; }
   // Whether reads mostly wait, so that more of them than there are cores should run at once.
   virtual bool mostly_waits() const { return false; }
 

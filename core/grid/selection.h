@@ -36,6 +36,11 @@ struct Selection {
   bool upside_down = false;  // row 0 is the variable's last
 
   std::int64_t elements() const { return std::ssize(layers) * rows.count() * columns.count(); }
+  // Needs a layer.
+  Box bounds() const {
+    const auto [lowest, highest] = std::ranges::minmax(layers);
+    return {Range::between(lowest, highest + 1), rows.bounds(), columns.bounds()};
+  }
 };
 
 // Turns packed elements of the variable's type into the target's. Called on several threads at once.

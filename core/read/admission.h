@@ -1,19 +1,61 @@
 #pragma once
 
+#include <limits>
+
+#include "sweep.h"
 #include "variable_cache.h"
 
 namespace rcache {
 
-// Decides what is kept: which variables, which reads, which part of each chunk, and what goes to the store. An object
-// follows one handle's reads of one variable.
+// What the first handle on a file can gain, by the habits of its format's driver. Under either size, setting the
+// cache up would take a real share of the job. The source then reads, and the file is cached if it comes back.
+struct Stake {
+  enum class Unit : std::uint8_t {
+    kBlock,
+    kCostlyBlock,  // the driver decodes several at once on threads of its own, as quickly as anything
+    kStream,       // the driver is as quick as anything until it has to start from the top again
+    kLayer,        // the driver decodes layers whole, and keeps some
+  };
+  std::int64_t smallest_file = 0;
+  std::int64_t smallest_work = 0;  // in the blocks that the handle has asked for
+  Unit unit = Unit::kBlock;
+  std::int64_t smallest_layer = 0;  // of which one read after another adds up to work
+};
+
+// Decides what is paid for: which files, which variables, which reads, which part of each chunk, and what goes to the
+// store. A chunk is paid for when it is likely to be wanted again, or when the cache reads it faster than its source.
+// An object follows one handle's reads of one variable.
 class Admission {
  public:
+  static constexpr std::int64_t kKiB = 1024;
+  static constexpr std::int64_t kMiB = 1024 * kKiB;
+  static constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
+
+  static constexpr Stake kNothingToGain{kNever, kNever};
+  static constexpr Stake kCheapBlocks{4 * kMiB, kMiB, Stake::Unit::kBlock, 64 * kKiB};
+  static constexpr Stake kCostlyBlocks{kMiB, 0, Stake::Unit::kCostlyBlock};
+  static constexpr Stake kStream{256 * kKiB, kNever, Stake::Unit::kStream};
+  static constexpr Stake kLayers{4 * kMiB, 128 * kMiB, Stake::Unit::kLayer};
+  // A file's size says nothing of these, whose chunks may be deep. With one layer, the work must be this much more.
+  static constexpr std::int64_t kFlatFactor = 4;
+  static constexpr Stake kCube{0, 128 * kKiB};
+  static constexpr Stake kCubeOfFiles{0, kMiB};
+
+  // After this many new files that gained nothing, those of their size are passed over, but for a sample.
+  static constexpr int kFilesThatShowAHabit = 4;
+  static constexpr int kFilesPerSample = 64;
+  // With fewer, opening the source for other threads takes what they save.
+  static constexpr std::int64_t kLayersWorthThreads = 8;
+  // A file that has just been written has no identity for a few milliseconds. Less work does not wait for that.
+  static constexpr std::int64_t kWorthWaitingFor = 32 * kMiB;
   // Below this, the source reads data that is not kept as fast as threads do.
-  static constexpr std::int64_t kSmallestUncachedRead = std::int64_t{1} << 20;
-  // Decoding all of a variable that is smaller than this is too quick to matter.
-  static constexpr std::int64_t kSmallVariable = std::int64_t{16} << 20;
+  static constexpr std::int64_t kSmallestUncachedRead = kMiB;
+  // Blocks under the first size are booked in groups of the second, and strips in groups of the third.
+  static constexpr std::int64_t kSmallestLoneBlock = 4 * kKiB;
+  static constexpr std::int64_t kBlockGroupBytes = 64 * kKiB;
+  static constexpr std::int64_t kStripGroupBytes = 256 * kKiB;
   // Reading a smaller chunk from a disk and decoding it is quicker than publishing it.
-  static constexpr std::int64_t kSmallestStoredChunk = std::int64_t{16} << 10;
+  static constexpr std::int64_t kSmallestStoredChunk = 16 * kKiB;
   // A read of this part of the limit is a scan in itself, and must not push out popular chunks.
   static constexpr std::int64_t kScanDivisor = 4;
   // An image is one chunk only if it leaves room for others.
@@ -29,16 +71,27 @@ class Admission {
     double share_for_read = 1;
     double share_for_pass = 1;
     bool layers_first = false;  // the reader wants the other layers before the other rows
+    bool jumps = false;         // its next window may lie anywhere
 
     // `largest` is the largest chunk. The result contains `needed` and lies in `whole`.
     Box part_to_keep(const Box& largest, const Box& whole, const Box& needed) const;
   };
 
+  // Of a file that is met for the first time, after some that were taken in vain.
+  static bool takes(const Stake& stake, std::int64_t size, int in_vain, std::int64_t largest_in_vain) {
+    if (stake.smallest_file == 0) return true;
+    return size >= stake.smallest_file &&
+           (in_vain < kFilesThatShowAHabit || size / 2 > largest_in_vain || in_vain % kFilesPerSample == 0);
+  }
   // Uncompressed data on a disk is in the system's cache already.
   static bool keeps(bool compressed, bool slow_to_reach) { return compressed || slow_to_reach; }
   static bool keeps_as_one_chunk(std::int64_t bytes, std::int64_t room) { return bytes <= room / kWholeImageDivisor; }
   static double chunks_that_fit(const ChunkGrid& grid, std::int64_t room) {
     return kFillOfRoom * static_cast<double>(room) / static_cast<double>(grid.chunk_bytes());
+  }
+  // A lone miss that can never fit stays whole with its reader, unless that goes back and forth among such chunks.
+  static bool holds_outside(double chunks_that_fit, bool missed_another, const Sweep& sweep) {
+    return chunks_that_fit < 1 && (!missed_another || (sweep.along != Sweep::Along::kNothing && !sweep.layers_first));
   }
   static bool is_scan(const ChunkGrid& grid, const Box& window, std::int64_t bytes, const MemoryBudget& budget) {
     return bytes > budget.limit / kScanDivisor ||
@@ -49,18 +102,26 @@ class Admission {
     return (remote || grid.chunk_bytes() >= kSmallestStoredChunk) &&
            (kept_whole || grid.chunk_bytes() <= budget.most_in_flight());
   }
-
   // Of a variable that is not kept: whether any read, and whether this one, is quicker on threads than by the source.
   static bool reads_uncached(const ChunkGrid& grid) {
     return grid.chunk_count() >= kSmallestUncachedRead / grid.chunk_bytes();
   }
   static bool reads_uncached(const ChunkGrid& grid, const Selection& selection);
-  // Of one whose chunks are groups of strips that the source can decode singly: whether it should for this read.
-  bool leaves_to_source(const VariableCache& variable, std::int64_t strip, const Selection& selection);
+
+  // The bytes of the source's blocks that a window touches. `blocks` has three axes, and one block as its chunk.
+  static std::int64_t work_for(const VariableDescriptor& blocks, const Box& window);
+  // Of a file's first handle: whether the source should go on serving it, now that it has this to decode.
+  bool stays_aside(const Stake& stake, const VariableDescriptor& blocks, const Box& window);
+  // Of a first handle on cheap chunks: whether those that this read uses whole go to the caller without being kept.
+  bool passes_through(const Selection& selection);
+  // Of a variable whose chunks are groups of blocks that the source can decode singly: whether it should for this read.
+  bool leaves_to_source(VariableCache& variable, const VariableDescriptor& blocks, const Selection& selection);
 
  private:
-  std::int64_t previous_top_ = 0;
-  std::int64_t rows_left_to_source_ = 0;
+  std::int64_t work_ = 0;
+  std::optional<Box> asked_;  // the bounds of all windows so far
+  std::optional<Box> passed_;
+  SweepDetector detector_;
 };
 
 }  // namespace rcache

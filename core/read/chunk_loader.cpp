@@ -64,15 +64,17 @@ bool ChunkLoader::uses_store(const Want& want, const Box& keep) const {
 
 ChunkLoader::Load ChunkLoader::begin(const Want& want, const Box& keep, std::int64_t working_bytes) const {
   const bool stored = uses_store(want, keep);
+  const std::int64_t bytes = keep.elements() * grid_.element_size();
   const EvictionPolicy::Miss past = variable_.give_up(want.index);
   // Parts are sized to fit together, and the reader comes back to each: plain recency serves them best.
-  const Load load{want,
-                  keep,
-                  stored,
-                  {&variable_.account(), want.index, keep.elements() * grid_.element_size(),
-                   working_bytes + (stored && keep != want.whole ? grid_.chunk_bytes() : 0)},
-                  keep == want.whole ? past : EvictionPolicy::Miss::kPremature,
-                  past != EvictionPolicy::Miss::kFirst};
+  const Load load{
+      want,
+      keep,
+      stored,
+      {&variable_.account(), want.index, want.enters ? bytes : 0,
+       working_bytes + (want.enters ? 0 : bytes) + (stored && keep != want.whole ? grid_.chunk_bytes() : 0)},
+      keep == want.whole ? past : EvictionPolicy::Miss::kPremature,
+      past != EvictionPolicy::Miss::kFirst};
   table_.begin_load(load.arrival, load.miss);
   return load;
 }
@@ -84,9 +86,9 @@ ChunkRef ChunkLoader::run(Load& load) const {
   VariableCounts done{{.store_hits = 1}};
   ++loads_on_this_thread;
   try {
-    chunk = std::make_shared<RoomyChunk>(RoomyChunk{{load.keep, Buffer(load.arrival.bytes)}});
+    chunk = std::make_shared<RoomyChunk>(RoomyChunk{{load.keep, Buffer(load.keep.elements() * grid_.element_size())}});
     // The first touch of fresh memory can take half as long as decoding, and need not wait for it.
-    if (load.want.leaves_a_thread_idle && load.arrival.bytes >= kPopulateBytes) {
+    if (load.want.leaves_a_thread_idle && chunk->elements.size() >= kPopulateBytes) {
       variable_.pool().post_background([unused = std::weak_ptr(chunk)] {
         if (const auto target = unused.lock()) target->elements.populate();
       });
@@ -106,7 +108,7 @@ ChunkRef ChunkLoader::run(Load& load) const {
   load.want.use.finishes |= load.want.outside_a_sweep && load.miss == EvictionPolicy::Miss::kLooping;
   const ChunkTable::Lock lock(table_);
   table_.end_load(load.arrival, done);
-  variable_.insert(load.want, chunk, options_.accessor, load.miss);
+  if (load.want.enters) variable_.insert(load.want, chunk, options_.accessor, load.miss);
   return chunk;
 }
 

@@ -12,6 +12,7 @@ struct ReadOptions {
   // Told the fraction done, on the reading thread. It cancels by throwing.
   std::function<void(double)> progress;
   bool first_of_its_handle = false;
+  bool passes_through = false;                    // chunks that the read uses whole need not be kept
   int threads = std::numeric_limits<int>::max();  // at most; the manager's pool has a limit too
   std::shared_ptr<ChunkStore> store;              // the second level, for products of the machine's scope
 };

@@ -107,11 +107,19 @@ std::int64_t ReadAhead::company_for(std::int64_t misses, int threads) const {
   return width < 2 ? 0 : divide_up(std::max(misses, kCompanyBytes / grid_.chunk_bytes()), width) * width - misses;
 }
 
-// Where handle after handle finds chunks of a variable that fits the budget well, the others will be wanted too.
+void ReadAhead::note_read(std::int64_t hits, bool first_of_its_handle, bool jumps) const {
+  if (!provider_.remote()) return;
+  if (first_of_its_handle) variable_.fetches_saved() += hits;
+  if (jumps && ++variable_.jumps() > std::max(kJumpsThatShowAHabit, grid_.chunk_count() / kChunksPerJump))
+    ++variable_.fetches_saved();
+}
+
+// Where handle after handle finds chunks of a variable that fits the budget well, or windows keep jumping about in it,
+// the others will be wanted too.
 // Those that follow a miss add little to its round trip, and the fetches that hits have saved pay for them.
 ReadAhead::Chunks ReadAhead::extras_for(Chunks misses) const {
   const std::int64_t count = grid_.chunk_count();
-  if (provider_.concurrency() < 2 || count > variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes())
+  if (!provider_.fetches_together() || count > variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes())
     return {};
   const std::int64_t last = misses.back();
   std::ranges::sort(misses);

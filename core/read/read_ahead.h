@@ -21,6 +21,9 @@ class ReadAhead {
   static constexpr std::int64_t kCompanyBytes = std::int64_t{1} << 20;
   // A remote chunk that comes with others costs a fraction of one that is fetched alone, up to this much at a time.
   static constexpr std::int64_t kExtrasPerFetchSaved = 4;
+  // Windows that jump about will meet most chunks, once there have been a few, and one for each so many chunks.
+  static constexpr std::int64_t kJumpsThatShowAHabit = 4;
+  static constexpr std::int64_t kChunksPerJump = 16;
   static constexpr std::int64_t kExtraBytes = std::int64_t{16} << 20;
 
   ReadAhead(VariableCache& variable, const CacheDataProvider& provider)
@@ -36,6 +39,8 @@ class ReadAhead {
   std::optional<Chunks> on_advice(const Selection& selection, int allowed_threads) const;
   // How many guessed chunks to load along with misses, on threads that those would leave idle.
   std::int64_t company_for(std::int64_t misses, int threads) const;
+  // Takes note of what speaks for loading more of a remote variable than is asked.
+  void note_read(std::int64_t hits, bool first_of_its_handle, bool jumps) const;
   // Those to fetch along with the misses of a remote variable.
   Chunks extras_for(Chunks misses) const;
   // Of a stream, the chunks that it passes on its way to this one and that there is room for.

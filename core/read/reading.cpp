@@ -147,10 +147,17 @@ class Read {
       item.want.use = {scans && finishes(item.piece), sweep_.repeats};
       item.want.outside_a_sweep = !scans && sweep_.moved;
       item.chunk = variable_.hit(item.want, accessor);
+      if (const HeldChunk* const held = reader_.held; !item.chunk && held != nullptr && held->chunk &&
+                                                      held->index == item.want.index &&
+                                                      held->version == item.want.version) {
+        item.chunk = held->chunk;
+        table_.count_hits(variable_.account(), 1);
+        continue;
+      }
       if (!item.chunk) misses_.push_back(&item);
       if (item.chunk && remember) recent->add(item.want.index, item.want.version, item.chunk);
     }
-    if (options_.first_of_its_handle) variable_.fetches_saved() += std::ssize(items_) - std::ssize(misses_);
+    ahead_.note_read(std::ssize(items_) - std::ssize(misses_), options_.first_of_its_handle, sweep_.jumps);
     // Chunks that another thread is loading come last: there is other work to do before waiting.
     if (!misses_.empty() && table_.has_loads()) {
       std::ranges::stable_partition(misses_, [&](Item* item) { return !variable_.is_loading(item->want.index); });
@@ -189,13 +196,31 @@ class Read {
     return std::max<std::int64_t>(1, onwards > 0 ? onwards : plan_.size() - plan_.count_where_all(is_whole));
   }
 
+  bool hold_lone_miss(double chunks_that_fit) {
+    HeldChunk* const held = reader_.held;
+    if (held == nullptr || misses_.size() != 1 || !provider_.may_be_held(grid_)) return false;
+    Item& item = *misses_.front();
+    const bool missed_another = held->index >= 0 && held->index != item.want.index;
+    *held = {item.want.index, item.want.version, nullptr};
+    if (!Admission::holds_outside(chunks_that_fit, missed_another, sweep_)) return false;
+    item.want.enters = false;
+    item.want.leaves_a_thread_idle = threads_ > 1;
+    const ChunkRef chunk = loader_.obtain(item.want, item.want.whole);
+    plan_.copy(item.piece, *chunk);
+    const bool is_as_asked = provider_.chunk_version(grid_, held->index) == held->version;
+    if (chunk->box == item.want.whole && is_as_asked) held->chunk = chunk;
+    return true;
+  }
+
   void load_and_copy_misses(WorkerPool& pool, int threads) {
     const std::int64_t count = std::ssize(items_);
     const double chunks_that_fit = Admission::chunks_that_fit(grid_, variable_.room(provider_));
+    if (hold_lone_miss(chunks_that_fit)) return;
+    const bool passes = options_.passes_through && std::min<std::int64_t>(threads, std::ssize(misses_)) > 1;
     const std::int64_t unfinished = chunks_left_unfinished();
     const Admission::Parts rule{chunks_that_fit / static_cast<double>(unfinished),
                                 chunks_that_fit / static_cast<double>(std::max(unfinished, pass_.chunks_of_previous)),
-                                sweep_.layers_first};
+                                sweep_.layers_first, sweep_.jumps};
     if (rule.share_for_pass < 1 && !rule.layers_first) {
       const Box& largest = grid_.chunk_box();
       variable_.drop_deeper_than(rule.part_to_keep(largest, largest, misses_.front()->want.needed).layers.count);
@@ -207,6 +232,7 @@ class Read {
         return load_unasked({extras_[static_cast<std::size_t>(number) - misses_.size()], 1});
       Item& item = *misses_[static_cast<std::size_t>(number)];
       item.want.leaves_a_thread_idle = std::ssize(misses_) + std::ssize(extras_) < threads_;
+      item.want.enters = !passes || item.want.needed != item.want.whole;
       if (stream) {
         const Range passed = ahead_.on_the_way_to(item.want.index, chunks_that_fit);
         restarted |= passed.start == 0 && passed.count > 0 && variable_.has(0);

@@ -36,6 +36,7 @@ const Sweep& SweepDetector::observe(const Box& window) {
     if (!sweep_.layers_first) step(window.layers.start == previous_.layers.end() ? kLayers : kNothing);
     layers_here_ = layers_here_.hull(window.layers);
   }
+  sweep_.jumps = sweep_.moved && direction_ == kNothing && (window.rows.start > 0 || window.columns.start > 0);
   previous_ = window;
   return sweep_;
 }

@@ -12,6 +12,7 @@ struct Sweep {
 
   Along along = Along::kNothing;
   bool moved = true;          // to another window
+  bool jumps = false;         // and that neither follows on, nor lies where a sweep would begin
   bool repeats = false;       // the same window and layers again
   bool layers_first = false;  // each window is read layer by layer before the next
   bool turned = false;        // a sweep by tiles has begun another row, so its columns are known

@@ -100,11 +100,10 @@ VariableReader::~VariableReader() {
 
 std::int64_t VariableReader::read(const Selection& selection, const Target& target, const ReadOptions& options) {
   if (selection.elements() == 0) return 0;
-  const auto [lowest, highest] = std::ranges::minmax(selection.layers);
-  const Box window{Range::between(lowest, highest + 1), selection.rows.bounds(), selection.columns.bounds()};
+  const Box window = selection.bounds();
   const Sweep& sweep = detector_.observe(window);
   const auto follow_sweep = [&] { enqueue(ahead_.guess(selection, window, sweep, options.threads), options, false); };
-  ReaderState state{sweep, &recent_};
+  ReaderState state{sweep, &recent_, &held_};
   const bool unattended = provider_.works_unattended();
   if (!unattended) follow_sweep();
   if (!unattended && queue_) state.next_ahead = [this] { return queue_->next(); };

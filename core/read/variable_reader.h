@@ -7,10 +7,18 @@
 
 namespace rcache {
 
+// A chunk that is too large for the budget, and that its reader is using.
+struct HeldChunk {
+  std::int64_t index = -1;  // of the reader's last lone miss
+  std::uint64_t version = 0;
+  ChunkRef chunk;
+};
+
 // What a reader knows from its earlier reads.
 struct ReaderState {
   Sweep sweep;
   RecentChunks* recent = nullptr;
+  HeldChunk* held = nullptr;
   // Gives the next chunk that would be worth loading in the company of the misses, if there is one.
   std::function<std::optional<std::int64_t>()> next_ahead;
 };
@@ -49,6 +57,7 @@ class VariableReader : Pinned {
   ReadAhead ahead_;
   SweepDetector detector_;
   RecentChunks recent_;
+  HeldChunk held_;
   std::shared_ptr<Queue> queue_;
 };
 

@@ -7,6 +7,7 @@
 #include "budget.h"
 #include "cache_domain.h"
 #include "dataset_name.h"
+#include "met_files.h"
 #include "rcache.h"
 #include "rcache/cache_manager.h"
 #include "settings.h"
@@ -41,6 +42,7 @@ int rcache_clear_accessor(const char* name) {
 }
 
 int rcache_clear() {
+  rcache::forget_met_files();
   return guarded([](CacheManager& manager) { manager.clear(); });
 }
 

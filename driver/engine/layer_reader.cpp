@@ -30,6 +30,29 @@ std::string present_value_of(const char* option_and_default) {
 
 }  // namespace
 
+void LayerReader::begin() {
+  if (is_recognised_.has_value()) return;
+  is_recognised_ = source_.describe_bands();
+  if (*source_.format->option_read_late != '\0')
+    source_.late_option.AddString(present_value_of(source_.format->option_read_late).c_str());
+}
+
+std::optional<Box> LayerReader::window_of(const Range& rows, const Range& columns, std::span<const int> bands) {
+  begin();
+  const auto [lowest, highest] = std::ranges::minmax(bands);
+  const Box window{Range::between(lowest - 1L, highest), rows, columns};
+  const Extents& shape = source_.blocks.shape;
+  const bool inside = Box{{0, shape[0]}, {0, shape[1]}, {0, shape[2]}}.contains(window);
+  return is_recognised_ == true && inside && rows.count > 0 && columns.count > 0 ? std::optional(window) : std::nullopt;
+}
+
+// Throws for a bad setting.
+bool LayerReader::stands_aside(const Range& rows, const Range& columns, std::span<const int> bands) {
+  if (!aside_.is_waiting() && !aside_.has_left_any()) return false;
+  const std::optional<Box> window = window_of(rows, columns, bands);
+  return window && aside_.leaves(*window);
+}
+
 // Throws for a bad setting.
 bool LayerReader::bind() {
   source_.file->note_request();
@@ -44,10 +67,8 @@ bool LayerReader::bind() {
 
 void LayerReader::bind_to_route(const Settings& settings) {
   source_.file->note_request();
-  if (source_.late_option.empty() && *source_.format->option_read_late != '\0') {
-    source_.late_option.AddString(present_value_of(source_.format->option_read_late).c_str());
-  }
-  if (!source_.describe_bands()) return use_source_driver("its data type or block size is not recognised");
+  begin();
+  if (is_recognised_ == false) return use_source_driver("its data type or block size is not recognised");
   const ForkGate::Pass pass;
   auto route =
       std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));
@@ -76,6 +97,15 @@ bool LayerReader::caches() {
     return (bind() && reader_) || source_.file->is_spoilt();
   } catch (const std::exception&) {
     return true;  // so that the read which follows reports it
+  }
+}
+
+bool LayerReader::caches(const Range& rows, const Range& columns, std::span<const int> bands) {
+  first_read_reaches_ = rows.last();
+  try {
+    return !stands_aside(rows, columns, bands) && caches();
+  } catch (const std::exception&) {
+    return true;
   }
 }
 
@@ -135,13 +165,13 @@ void LayerReader::use_source_driver(const std::string& reason) {
 
 void LayerReader::flush() {
   if (!route_ || route_->mode == Route::Mode::kBypass) return;
+  if (!route_->key.files.empty() && !source_.slow_to_reach() && route_->key.is_unchanged()) return;
   source_.file->drop_private_product();
   reset();
 }
 
-bool LayerReader::leaves_resampling_to_source(const RasterRequest& request) {
-  first_read_reaches_ = request.rows.last();
-  if (!caches()) return true;
+bool LayerReader::leaves_resampling_to_source(const RasterRequest& request, std::span<const int> bands) {
+  if (!caches(request.rows, request.columns, bands)) return true;
   // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
   if (request.shrinks() && route_ && route_->hidden_overviews && source_.bands.front()->GetOverviewCount() == 0 &&
       (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||
@@ -159,7 +189,8 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
   try {
     GDALRasterBand& band = *source_.bands.front();
     first_read_reaches_ = request.rows.last();
-    if (!bind() || count_read_otherwise(bands) > 0) return std::nullopt;
+    if (stands_aside(request.rows, request.columns, bands) || !bind() || count_read_otherwise(bands) > 0)
+      return std::nullopt;
     std::array<std::byte, 256> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);
@@ -210,10 +241,11 @@ std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, 
     read_uncached(source_.file->cache().pool(), *route_->provider, *uncached_grid_, selection, target, options);
     return CE_None;
   }
-  if (admission_.leaves_to_source(reader_->variable(), route_->strip_rows, selection)) return std::nullopt;
+  if (route_->groups_blocks && aside_.leaves_blocks(reader_->variable(), selection)) return std::nullopt;
   if (trace_) trace_(selection);
   const std::string name = accessor();
   options.accessor = name;
+  options.passes_through = route_->chunks_are_cheap && aside_.passes_through(selection);
   options.first_of_its_handle = !std::exchange(has_read_, true);
   if (reader_->read(selection, target, options) > 0) {
     advise_on_budget();
@@ -223,24 +255,17 @@ std::optional<CPLErr> LayerReader::read_selection(const RasterRequest& request, 
 }
 
 bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks) {
+  const std::optional<Box> window = window_of(rows, columns, bands);
   first_read_reaches_ = rows.last();
-  if (!caches() || !reader_) return false;
-  if (shrinks) return true;
-  const ChunkGrid& grid = reader_->variable().grid();
-  const auto inside = [](const Range& range, std::int64_t size) {
-    return range.count > 0 && Range{0, size}.contains(range);
-  };
-  std::vector<std::int64_t> layers;
-  for (const int band : bands) {
-    if (!inside({band - 1, 1}, std::ssize(source_.bands))) return false;
-    layers.push_back(route_->first_layer + band - 1);
-  }
-  if (!inside(rows, grid.rows().size) || !inside(columns, grid.columns().size)) return false;
   try {
+    if (!window || aside_.would_leave(*window) || !caches() || !reader_) return false;
+    if (shrinks) return true;
+    std::vector<std::int64_t> layers;
+    for (const int band : bands) layers.push_back(route_->first_layer + band - 1);
     const std::string name = accessor();
     reader_->advise({layers, AxisSelection(rows), AxisSelection(columns), route_->upside_down},
                     {.accessor = name, .threads = threads_, .store = store_});
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     return false;
   }
   return true;
@@ -269,6 +294,7 @@ void LayerReader::advise_on_budget() {
 void LayerReader::describe(CPLStringList& items) {
   try {
     if (!route_) bind_to_route(Settings::read());
+    aside_.stop_waiting();
   } catch (const std::exception& error) {
     report(error);
     return;

@@ -11,21 +11,26 @@
 #include "pixel_converter.h"
 #include "raster_request.h"
 #include "settings.h"
+#include "stand_aside.h"
 
 namespace rcache {
 
 // Serves GDAL's requests on the bands of one variable. It finds their route at the first one, so that a handle
 // which reads no pixel costs next to nothing.
-class LayerReader {
+class LayerReader : Pinned {
  public:
   explicit LayerReader(SourceVariable source) : source_(std::move(source)) {}
 
   const SourceVariable& source() const { return source_; }
   // False if every request goes to the handle's own source, or past the cache.
-  bool caches();
+  bool may_cache() { return aside_.is_waiting() || caches(); }
+  // Whether a job on this window of bands, numbered from 1, should read through the cache.
+  bool caches(const Range& rows, const Range& columns, std::span<const int> bands);
+  // Whether the handle's own source may have blocks in GDAL's cache that this would otherwise have kept.
+  bool has_stood_aside() const { return aside_.has_left_any(); }
 
   // Whether a request that is not plain is the source driver's, because that resamples it in a way of its own.
-  bool leaves_resampling_to_source(const RasterRequest& request);
+  bool leaves_resampling_to_source(const RasterRequest& request, std::span<const int> bands);
   // Reads a plain or a nearest-neighbour request for bands numbered from 1. Gives nothing if it is the source
   // driver's to serve.
   std::optional<CPLErr> read(const RasterRequest& request, std::span<const int> bands, bool may_try_again = true);
@@ -50,6 +55,11 @@ class LayerReader {
   void use_source_driver(const std::string& reason);
 
  private:
+  bool caches();
+  // None if the bands are not recognised, or do not hold it.
+  std::optional<Box> window_of(const Range& rows, const Range& columns, std::span<const int> bands);
+  bool stands_aside(const Range& rows, const Range& columns, std::span<const int> bands);
+  void begin();
   bool bind();
   void bind_to_route(const Settings& settings);
   void take(const Settings& settings);
@@ -70,7 +80,8 @@ class LayerReader {
   std::shared_ptr<ChunkStore> store_;
   bool has_read_ = false;
   std::int64_t first_read_reaches_ = 0;
-  Admission admission_;
+  std::optional<bool> is_recognised_;  // from the first request on
+  StandAside aside_{source_};
 };
 
 }  // namespace rcache

@@ -5,7 +5,7 @@
 namespace rcache {
 
 const Format* find_format(const char* driver) {
-#define RCACHE_MATCH(name, other_name, format) EQUAL(driver, name) ? &(format):
+#define RCACHE_MATCH(name, other_name, format, stake) EQUAL(driver, name) ? &(format):
   return RCACHE_FORMATS(RCACHE_MATCH) nullptr;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace rcache {
 namespace {
@@ -45,9 +46,19 @@ std::size_t RawFile::read(std::uint64_t offset, std::span<std::byte> target) {
   target = target.first(std::min<std::uint64_t>(target.size(), end - offset));
   const std::size_t count = remote_ != nullptr ? remote_->read(offset, target)
                             : file_            ? file_->read(offset, target)
-                                               : read_at(descriptor_, offset, target);
+                                               : read_from_disk(offset, target);
   failed_ |= count < target.size();
   return count;
+}
+
+std::size_t RawFile::read_from_disk(std::uint64_t offset, std::span<std::byte> target) {
+  const Range wanted{static_cast<std::int64_t>(offset), std::ssize(target)};
+  const bool follows = std::exchange(next_offset_, offset + target.size()) == offset;
+  if (follows && !buffered_.contains(wanted) && target.size() <= buffer_.size() / 4)
+    buffered_ = {wanted.start, static_cast<std::int64_t>(read_at(descriptor_, offset, buffer_))};
+  if (!buffered_.contains(wanted)) return read_at(descriptor_, offset, target);
+  std::copy_n(buffer_.begin() + (wanted.start - buffered_.start), wanted.count, target.begin());
+  return target.size();
 }
 
 void RawFile::require_unchanged() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,6 +28,8 @@ class RawFile : Pinned {
   void require_unchanged() const;
 
  private:
+  std::size_t read_from_disk(std::uint64_t offset, std::span<std::byte> target);
+
   const FileVersion& version_;
   // One of these three.
   int descriptor_ = -1;
@@ -34,6 +37,10 @@ class RawFile : Pinned {
   std::unique_ptr<VirtualFile> file_;
   std::int64_t size_;
   bool failed_ = false;
+  // Small reads that follow on from each other share one system call.
+  std::uint64_t next_offset_ = 0;
+  Range buffered_;
+  std::array<std::byte, 16 << 10> buffer_;
 };
 
 }  // namespace rcache

@@ -76,10 +76,10 @@ void register_with(const char* caller) {
   host = gdal;
   host_version = version;
   if (version == GDAL_VERSION_NUM / kMinorVersion) {
-    const OpenFunction open = [](GDALOpenInfo& info, GDALDriver* likely) -> GDALDataset* {
+    const OpenFunction open = [](GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting) -> GDALDataset* {
       if (engine() == nullptr) return nullptr;
       static const auto open_there = RCACHE_FIND(loaded, rcache_engine_open);
-      return open_there(info, likely);
+      return open_there(info, likely, meeting);
     };
     register_driver(gdal, open, [] {
       if (loaded != nullptr) RCACHE_FIND(loaded, rcache_engine_unload)();
@@ -106,7 +106,10 @@ const char* rcache_engine_file() {
 
 int rcache_advance_accessor(const char* name) { return RCACHE_FORWARD(rcache_advance_accessor, name); }
 int rcache_clear_accessor(const char* name) { return RCACHE_FORWARD(rcache_clear_accessor, name); }
-int rcache_clear() { return RCACHE_FORWARD(rcache_clear); }
+int rcache_clear() {
+  rcache::forget_met_files();
+  return RCACHE_FORWARD(rcache_clear);
+}
 int rcache_invalidate(const char* path) { return RCACHE_FORWARD(rcache_invalidate, path); }
 int rcache_set_memory_limit(int64_t bytes) { return RCACHE_FORWARD(rcache_set_memory_limit, bytes); }
 int rcache_set_dispose_threshold(int64_t bytes) { return RCACHE_FORWARD(rcache_set_dispose_threshold, bytes); }

@@ -4,6 +4,8 @@
 
 #include <string_view>
 
+#include "met_files.h"
+
 // The RCACHE driver as GDAL sees it: it tells which opens are worth taking. It links to no GDAL, and calls the one that
 // it is given, which must be of the minor version that it was compiled for.
 
@@ -15,7 +17,7 @@ constexpr std::string_view kPrefix = "RCACHE:";
 inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
 
 // `likely` is the wrapped driver that recognises the file. It is none if the name has the prefix.
-using OpenFunction = GDALDataset* (*)(GDALOpenInfo& info, GDALDriver* likely);
+using OpenFunction = GDALDataset* (*)(GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting);
 
 // `gdal` is a handle for dlsym().
 void register_driver(void* gdal, OpenFunction open, void (*unload)());
@@ -27,7 +29,8 @@ void register_driver(void* gdal, OpenFunction open, void (*unload)());
 
 // What the engine exports beside the C API.
 extern "C" {
-[[gnu::visibility("default")]] GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely);
+[[gnu::visibility("default")]] GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely,
+                                                               const rcache::Meeting& meeting);
 [[gnu::visibility("default")]] void rcache_engine_unload();
 // For a front that was compiled for another GDAL.
 [[gnu::visibility("default")]] void rcache_engine_register(void* gdal);

@@ -14,6 +14,15 @@ struct BandInternals : GDALRasterBand {
   using GDALRasterBand::IRasterIO;
 };
 
+// From GDAL's block cache, if it is there.
+bool get_block(GDALRasterBand& band, int column, int row, void* pixels) {
+  GDALRasterBlock* const block = band.TryGetLockedBlockRef(column, row);
+  if (block == nullptr) return false;
+  std::memcpy(pixels, block->GetDataRef(), static_cast<std::size_t>(block->GetBlockSize()));
+  block->DropLock();
+  return true;
+}
+
 // Into GDAL's block cache, if there is room.
 void put_block(GDALRasterBand& band, int column, int row, const void* pixels) {
   GDALRasterBlock* const block = band.GetLockedBlockRef(column, row, TRUE);
@@ -107,7 +116,7 @@ GDALRasterBand* CachedBand::GetMaskBand() {
   const bool computed = dynamic_cast<GDALNoDataMaskBand*>(theirs) != nullptr ||
                         dynamic_cast<GDALNoDataValuesMaskBand*>(theirs) != nullptr ||
                         ((flags & GMF_ALPHA) != 0 && theirs != nullptr && theirs->GetDataset() == nullptr);
-  if (computed && reader_->caches()) {
+  if (computed && reader_->may_cache()) {
     // The same kind of mask, computed from the cached bands.
     GDALRasterBand* const ours = GDALRasterBand::GetMaskBand();
     if (nMaskFlags == flags) return ours;
@@ -137,6 +146,7 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
   }
   if (const auto result = read_cached_block(column, row, data)) return *result;
   return by_driver([&](GDALRasterBand& theirs) {
+    if (reader_->has_stood_aside() && get_block(theirs, column, row, data)) return CE_None;
     const CPLErr result = theirs.ReadBlock(column, row, data);
     // A scan of its own would have left it there, and would not say again what it has said of it.
     if (result == CE_None && scanning_ && &theirs != &source()) put_block(theirs, column, row, data);
@@ -145,17 +155,19 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
 }
 
 std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* data) {
-  if (!reader_->caches()) return std::nullopt;
   const Range columns = Range{std::int64_t{column} * nBlockXSize, nBlockXSize}.overlap({0, nRasterXSize});
   const Range rows = Range{std::int64_t{row} * nBlockYSize, nBlockYSize}.overlap({0, nRasterYSize});
   const GSpacing size = GDALGetDataTypeSizeBytes(eDataType);
   const int band = number();
-  if (columns.count < nBlockXSize || rows.count < nBlockYSize) {
-    std::memset(data, 0, static_cast<std::size_t>(size * nBlockXSize * nBlockYSize));
+  const GSpacing line = size * nBlockXSize;
+  const auto result = reader_->read(
+      {columns, rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType, size, line},
+      {&band, 1});
+  for (std::int64_t y = columns.count < nBlockXSize ? 0 : rows.count; result && y < nBlockYSize; ++y) {
+    const GSpacing filled = y < rows.count ? size * columns.count : 0;
+    std::memset(static_cast<std::byte*>(data) + y * line + filled, 0, static_cast<std::size_t>(line - filled));
   }
-  return reader_->read({columns, rows, data, static_cast<int>(columns.count), static_cast<int>(rows.count), eDataType,
-                        size, size * nBlockXSize},
-                       {&band, 1});
+  return result;
 }
 
 // Otherwise GDAL warns, and takes the nearest pixel.
@@ -171,7 +183,8 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
                              GDALRasterIOExtraArg* extra) {
   const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
                               pixel_space, line_space,  0,    extra};
-  if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request))) {
+  const int band = number();
+  if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request, {&band, 1}))) {
     if (request.shrinks() && GetOverviewCount() > 0) {
       int tried = FALSE;
       const CPLErr result = TryOverviewRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
@@ -185,7 +198,6 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
       if (!interpolates(extra->eResampleAlg)) GDALRasterBand::FlushCache(false);
       return result;
     }
-    const int band = number();
     if (const auto result = reader_->read(request, {&band, 1})) return *result;
   }
   return by_driver([&](GDALRasterBand& theirs) {
@@ -212,7 +224,8 @@ CPLErr CachedBand::FlushCache(bool at_closing) {
 bool CachedBand::scans_the_cache(int approximate) {
   if (approximate != FALSE) GetOverviewCount();
   settle_nodata();
-  return reader_->caches() && !wrappers_.file().is_spoilt();
+  const int band = number();
+  return reader_->caches({0, nRasterYSize}, {0, nRasterXSize}, {&band, 1}) && !wrappers_.file().is_spoilt();
 }
 
 CPLErr CachedBand::scan(const std::function<CPLErr()>& body) {

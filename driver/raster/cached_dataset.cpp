@@ -101,8 +101,9 @@ int CachedDataset::CloseDependentDatasets() {
 
 std::unique_ptr<GDALDataset> CachedDataset::open_again() const {
   try {
-    return own_wrappers_ ? open(wrappers_.file().request(), wrappers_.file().format(), Settings::read(), nullptr)
-                         : nullptr;
+    OpenRequest request = wrappers_.file().request();
+    request.meeting = {};
+    return own_wrappers_ ? open(std::move(request), wrappers_.file().format(), Settings::read(), nullptr) : nullptr;
   } catch (const std::exception& error) {
     CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
     return nullptr;
@@ -190,7 +191,7 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   LayerReader* const reader = first_reader();
   const std::span<const int> numbers(bands, static_cast<std::size_t>(band_count));
   if (direction == GF_Read && reader != nullptr && band_count > 0 &&
-      (request.plain() || !reader->leaves_resampling_to_source(request))) {
+      (request.plain() || !reader->leaves_resampling_to_source(request, numbers))) {
     const bool has_overviews = request.shrinks() && GetRasterBand(bands[0])->GetOverviewCount() > 0;
     const Format::Overviews picked = reader->source().format->overviews;
     const bool both_shrink = request.width < request.columns.count && request.height < request.rows.count;

@@ -37,7 +37,8 @@ OpenRequest request_for(const GDALOpenInfo& info) {
                       static_cast<unsigned>(info.nOpenFlags),
                       {},
                       CPLStringList(CSLDuplicate(info.papszOpenOptions)),
-                      CSLFetchNameValueDef(info.papszOpenOptions, kAccessorOption, "")};
+                      CSLFetchNameValueDef(info.papszOpenOptions, kAccessorOption, ""),
+                      is_explicit(info)};
   request.options.SetNameValue(kAccessorOption, nullptr);
   for (const char* const* name = info.papszAllowedDrivers; name != nullptr && *name != nullptr; ++name) {
     if (!EQUAL(*name, kDriver)) request.drivers.AddString(*name);
@@ -45,7 +46,7 @@ OpenRequest request_for(const GDALOpenInfo& info) {
   return request;
 }
 
-GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely) {
+GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting) {
   const bool asked_for = likely == nullptr;
   if (asked_for && (info->eAccess != GA_ReadOnly || (info->nOpenFlags & GDAL_OF_MULTIDIM_RASTER) != 0)) {
     CPLError(CE_Failure, CPLE_NotSupported, "RCACHE: only opens rasters for reading. Leave out the prefix.");
@@ -59,8 +60,11 @@ GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely) {
     Settings settings = Settings::read();
     if (asked_for) settings.drivers.clear();
     if (!asked_for && !settings.allows(likely->GetDescription())) return nullptr;
+    OpenRequest request = request_for(*info);
+    request.meeting = meeting;
+    if (!meeting.is_worth_taking && !request.keeps_everything()) return nullptr;
     std::unique_ptr<GDALDataset> dataset =
-        CachedDataset::open(request_for(*info), format, settings,
+        CachedDataset::open(std::move(request), format, settings,
                             !asked_for && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr);
     // GDAL finds a shared dataset by its description.
     if (dataset && asked_for && (info->nOpenFlags & GDAL_OF_SHARED) != 0) {
@@ -82,9 +86,9 @@ void shut_down() {
 }  // namespace
 }  // namespace rcache
 
-GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely) {
+GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely, const rcache::Meeting& meeting) {
   [[maybe_unused]] static const int once = std::atexit(rcache::shut_down);
-  return rcache::open(&info, likely);
+  return rcache::open(&info, likely, meeting);
 }
 
 void rcache_engine_unload() {

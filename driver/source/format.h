@@ -17,12 +17,13 @@ struct Format {
   const char* option_read_late = "";        // when a band is first decoded; as NAME=DEFAULT
   const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
   bool decoding_may_change_nodata = false;  // needs a late option
+  bool keeps_what_it_decodes = false;       // outside GDAL's block cache
   bool library_shares_files = false;        // see LibraryView
   Overviews overviews = Overviews::kLeftToGdal;
   bool header_can_be_kept = false;  // see HeaderMemo
 };
 
-#define RCACHE_DECLARE(driver, other_name, format) extern const Format format;
+#define RCACHE_DECLARE(driver, other_name, format, stake) extern const Format format;
 RCACHE_FORMATS(RCACHE_DECLARE)  // NOLINT(readability-redundant-declaration): a format may have two drivers
 
 }  // namespace rcache

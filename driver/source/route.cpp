@@ -1,5 +1,7 @@
 #include "route.h"
 
+#include <cmath>
+
 #include "options.h"
 
 namespace rcache {
@@ -49,12 +51,6 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   return route;
 }
 
-Route Route::even_if_replaced(const SourceVariable& source) try {
-  return cached(source);
-} catch (const UseSourceDriver&) {
-  return for_one_handle(source);
-}
-
 Route Route::for_one_handle(const SourceVariable& source) {
   return {.mode = Mode::kCached, .product = source.file->private_product(), .key = key_without_files(source)};
 }
@@ -64,6 +60,15 @@ void group_strips(VariableDescriptor& descriptor, std::int64_t bytes) {
   if (chunk[2] < descriptor.shape[2]) return;
   const std::int64_t strips = bytes / size_of(descriptor.type) / chunk[0] / chunk[1] / chunk[2];
   chunk[1] *= std::clamp<std::int64_t>(strips, 1, divide_up(descriptor.shape[1], chunk[1]));
+}
+
+void group_tiles(VariableDescriptor& descriptor) {
+  Extents& chunk = descriptor.chunk_shape;
+  const std::int64_t bytes = ChunkGrid(descriptor).chunk_bytes();
+  if (chunk[2] >= descriptor.shape[2] || bytes >= Admission::kSmallestLoneBlock) return;
+  const auto across = static_cast<std::int64_t>(std::sqrt(Admission::kBlockGroupBytes / bytes));
+  chunk[1] *= across;
+  chunk[2] *= across;
 }
 
 }  // namespace rcache

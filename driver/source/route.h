@@ -37,7 +37,8 @@ struct Route {
   std::optional<NodataRule> nodata_rule;
 
   std::shared_ptr<Gaps> gaps;     // none if the driver fills none with the nodata value
-  std::int64_t strip_rows = 0;    // if chunks are groups of strips that could each be decoded alone
+  bool groups_blocks = false;     // into chunks, where the source driver could decode each alone
+  bool chunks_are_cheap = false;  // so that keeping one costs a real share of decoding it
   bool hidden_overviews = false;  // the source driver has some, unless it has real ones
   bool chunks_are_as_wide_as_blocks = true;
   bool reads_by_blocks = false;  // the source driver leaves every request to GDAL's general code
@@ -47,8 +48,6 @@ struct Route {
   static Route bypass(std::string reason) { return {.reason = std::move(reason)}; }
   // With the product and key that the variable has in every handle, or with private ones if that is unsafe.
   static Route cached(const SourceVariable& source, bool depends_on_sidecars = false);
-  // The same, for a format that is better not left to its driver when the file has changed.
-  static Route even_if_replaced(const SourceVariable& source);
   static Route for_one_handle(const SourceVariable& source);
 };
 
@@ -59,6 +58,8 @@ constexpr const char* kOutOfMemory = "there was not enough memory for the cache"
 constexpr const char* kDirectDecodeIsOff = "RCACHE_DIRECT_DECODE is off";
 
 // Makes one chunk of as many full-width strips as fit in `bytes`.
-void group_strips(VariableDescriptor& descriptor, std::int64_t bytes);
+void group_strips(VariableDescriptor& descriptor, std::int64_t bytes = Admission::kStripGroupBytes);
+// The same for tiles, if they are tiny.
+void group_tiles(VariableDescriptor& descriptor);
 
 }  // namespace rcache

@@ -7,6 +7,8 @@
 #include "format.h"
 #include "gdal_versions.h"
 #include "options.h"
+#include "rcache/fork_gate.h"
+#include "settings.h"
 
 namespace rcache {
 namespace {
@@ -36,6 +38,12 @@ GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
                                                 drivers.List(), options.List(), siblings));
 }
 
+bool OpenRequest::keeps_everything() const {
+  const ForkGate::Pass pass;
+  return names_the_plugin || !accessor.empty() || *CPLGetConfigOption(kAccessorOption, "") != '\0' ||
+         !store_option().empty();
+}
+
 bool OpenRequest::in_progress() { return opens_on_this_thread > 0; }
 
 SourceFile::SourceFile(OpenRequest request, CacheManager& cache)
@@ -51,7 +59,7 @@ GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const*
                                       const Format* (*format_of)(const char*)) {
   if (name_.on_disk() && (expected == nullptr || expected->library_shares_files)) library_view_.emplace();
   const auto start = std::chrono::steady_clock::now();
-  GDALDatasetUniquePtr dataset = open_for_loads(siblings);
+  GDALDatasetUniquePtr dataset = request_.open(siblings);
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   dataset_ = dataset.get();
   // Each open starts the count afresh, and so may reading an .aux.xml file, which keeps the last message.
@@ -92,12 +100,6 @@ void SourceFile::closed() {
   drop_private_product();
 }
 
-GDALDatasetUniquePtr SourceFile::open_for_loads(const char* const* siblings) const {
-  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
-  const CPLConfigOptionSetter one_message("GRIB_CACHEMAX", "0", false);
-  return request_.open(siblings);
-}
-
 GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
   CPLStringList options(options_at_open_);
   if (for_loads) options.SetNameValue(kThreads, "1");
@@ -111,7 +113,10 @@ GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
     throw UseSourceDriver("the source cannot be opened again as it was");
   }
   const QuietErrors quiet;  // the handle's own open has said the same
-  GDALDatasetUniquePtr dataset = for_loads ? open_for_loads(nullptr) : request_.open();
+  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
+  std::optional<CPLConfigOptionSetter> one_message;
+  if (for_loads) one_message.emplace("GRIB_CACHEMAX", "0", false);
+  GDALDatasetUniquePtr dataset = request_.open();
   if (!dataset || dataset->GetDriver() != dataset_->GetDriver())
     throw UseSourceDriver("the source cannot be opened again");
   if (files_) SourceKey{.files = *files_}.require_unchanged();

@@ -13,6 +13,7 @@
 #include "file_version.h"
 #include "handle_pool.h"
 #include "library_view.h"
+#include "meeting.h"
 #include "quiet_errors.h"
 #include "rcache/product_cache.h"
 #include "server.h"
@@ -30,7 +31,11 @@ struct OpenRequest {
   CPLStringList drivers;
   CPLStringList options;
   std::string accessor;
+  bool names_the_plugin = false;
+  Meeting meeting;
 
+  // Whether the program has asked for the cache: by the prefix, or at present by an accessor or a store.
+  bool keeps_everything() const;
   // Opens the source itself, as an internal dataset.
   GDALDatasetUniquePtr open(const char* const* siblings = nullptr) const;
   // Whether this thread is inside open(), where the plugin must keep out of the way.
@@ -119,7 +124,6 @@ class SourceFile : Pinned {
 
  private:
   void note_files();
-  GDALDatasetUniquePtr open_for_loads(const char* const* siblings) const;
   GDALDatasetUniquePtr open_again(bool for_loads) const;
 
   CacheManager& cache_;

@@ -1,11 +1,13 @@
 #include "source_key.h"
 
+#include <algorithm>
+
 #include "use_source_driver.h"
 
 namespace rcache {
 
 void SourceKey::File::require_unchanged() const {
-  if (stamp ? !stamp->still_fits(path) : FileStamp::of(path).has_value()) {
+  if (!is_unchanged()) {
     throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::Then::kFindNewRoute);
   }
 }
@@ -15,6 +17,8 @@ std::string SourceKey::text() const {
   for (const File& file : files) text += file.stamp ? file.stamp->text() : "";
   return text + '\0' + decoder;
 }
+
+bool SourceKey::is_unchanged() const { return std::ranges::all_of(files, &File::is_unchanged); }
 
 void SourceKey::require_unchanged() const {
   for (const File& file : files) file.require_unchanged();

@@ -16,6 +16,7 @@ struct SourceKey {
 
     // Throws UseSourceDriver if that is no longer so. For any thread.
     void require_unchanged() const;
+    bool is_unchanged() const { return stamp ? stamp->still_fits(path) : !FileStamp::of(path); }
     bool operator==(const File&) const = default;
   };
 
@@ -27,6 +28,7 @@ struct SourceKey {
   std::string text() const;
   // To be called after each load, whichever handle or thread made it.
   void require_unchanged() const;
+  bool is_unchanged() const;
 };
 
 }  // namespace rcache

@@ -60,7 +60,7 @@ std::string drivers_option() {
   for (int i = 0; i < names.size(); ++i) {
     bool known = false;
     std::string accepted;
-    for (const auto& [driver, other_name] : kWrappedDrivers) {
+    for (const auto& [driver, other_name, stake] : kWrappedDrivers) {
       accepted += std::string(accepted.empty() ? "" : ", ") + driver;
       if (!EQUAL(names[i], driver) && !EQUAL(names[i], other_name)) continue;
       known = true;

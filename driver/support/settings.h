@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,6 +12,9 @@
 namespace rcache {
 
 constexpr const char* kAccessorOption = "RCACHE_ACCESSOR";
+inline constexpr std::array kOptionNames = {
+    kAccessorOption, "RCACHE_DIRECT_DECODE", "RCACHE_DISPOSE_THRESHOLD", "RCACHE_DRIVERS", "RCACHE_MEMORY_LIMIT",
+    "RCACHE_REPORT", "RCACHE_STORE",         "RCACHE_STORE_LIMIT",       "RCACHE_THREADS", "RCACHE_TRACE"};
 
 // The plugin's configuration options, as the calling thread sees them now.
 struct Settings {

@@ -35,21 +35,35 @@ for step in range({times}):
     gdal.Open(sys.argv[1]).ReadRaster(*{window})
 print(time.perf_counter() - start)
 """
+POINTS = {
+    "COG, 300 points": ("@/cog.tif", 300),
+    "TIFF in a zip file, 200 points": ("/vsizip/@/rows.zip/rows.tif", 200),
+}
+POINTS_PROGRAM = """
+import random
+random.seed(0)
+start = time.perf_counter()
+dataset = gdal.Open(sys.argv[1])
+for step in range({times}):
+    dataset.ReadRaster(random.randrange(dataset.RasterXSize), random.randrange(dataset.RasterYSize), 1, 1)
+print(time.perf_counter() - start)
+"""
 
 
 def time_remote_reads(folder: Path, plugin: dict[str, str]) -> None:
     print("| Cold read, with its open | Stock, s | Requests | RCACHE, s | Requests |\n|---|--:|--:|--:|--:|")
+    jobs = {label: (name, PROGRAM.format(window=window, times=times)) for label, (name, window, times) in READS.items()}
+    jobs |= {label: (name, POINTS_PROGRAM.format(times=times)) for label, (name, times) in POINTS.items()}
     with FaultyServer(folder) as server:
         server.validators = {"Last-Modified"}
         server.before_answer = lambda _: time.sleep(DELAY_SECONDS)
-        for label, (name, window, times) in READS.items():
+        for label, (name, program) in jobs.items():
             cells = []
             for side in ({}, plugin):
                 settings = side | {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "no_proxy": "127.0.0.1"}
                 seconds: list[float] = []
                 while len(seconds) < 3 and sum(seconds) < SLOW_SECONDS:
                     server.requests.clear()
-                    program = PROGRAM.format(window=window, times=times)
                     seconds += run_python(program, settings, name.replace("@", server.url))
                 cells += [f"{min(seconds):.2f}", str(len(server.requests))]
             print(f"| {label} |", " | ".join(cells), "|", flush=True)
@@ -80,6 +94,9 @@ def main(build: Path) -> None:
         write_cube(folder / "deep.nc", (96, 600, 900), (8, 100, 100))
         options = "-of JP2OpenJPEG -co REVERSIBLE=YES -co QUALITY=100"
         gdal.Translate(str(folder / "scene.jp2"), scene(2200, 2500), options=options)
+    if not (folder / "rows.zip").exists():
+        gdal.Translate(str(folder / "rows.tif"), scene(2200, 2500))
+        shutil.make_archive(str(folder / "rows"), "zip", folder, "rows.tif")
     time_remote_reads(folder, with_plugin(build))
     time_store(folder, with_plugin(build))
 

@@ -3,6 +3,7 @@
 usage: wide.py BUILD_FOLDER [WORD...]   (only the cells whose size, format and job hold every word)
 """
 
+import ctypes
 import json
 import os
 import subprocess
@@ -80,14 +81,15 @@ def write_inputs(folder: Path, rows: int, columns: int) -> None:
 
 
 def serve() -> None:
-    """Times the rasterio calls that arrive on standard input, each with a new handle and an empty cache."""
+    """Times the rasterio calls that arrive on standard input, each as the first on its file."""
     import rcache
 
     with rasterio.Env():
         for line in sys.stdin:
             job, name = json.loads(line)
             if gdal.GetDriverByName("RCACHE"):
-                rcache.invalidate("/")
+                rcache.clear()
+            ctypes.CDLL(None).malloc_trim(0)  # as clear() does, so that both sides start with fresh memory
             start = time.perf_counter()
             with rasterio.open(name) as source:
                 CALLS[job](source)

@@ -9,6 +9,8 @@ from support import cached, stock
 gdal.UseExceptions()
 os.environ["no_proxy"] = "127.0.0.1"
 os.environ["PROJ_NETWORK"] = "OFF"
+# The tests' files are small, and the plugin would step aside for them.
+os.environ["RCACHE_ACCESSOR"] = "default"
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +33,18 @@ def configure():
     yield set_options
     for name, value in before.items():
         gdal.SetConfigOption(name, value)
+
+
+@pytest.fixture
+def unasked(monkeypatch):
+    """Lets the plugin step aside, as it does for a program that names no accessor."""
+    monkeypatch.delenv("RCACHE_ACCESSOR")
+
+
+@pytest.fixture(params=["named accessor", "no accessor"])
+def both_ways(request):
+    if request.param == "no accessor":
+        request.getfixturevalue("unasked")
 
 
 @pytest.fixture(params=[stock, cached], ids=["stock", "plugin"])

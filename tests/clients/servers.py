@@ -1,5 +1,6 @@
 """HTTP servers on loopback: nginx, and small ones that misbehave on request."""
 
+import gc
 import hashlib
 import os
 import re
@@ -72,6 +73,8 @@ class FaultyServer(ThreadingHTTPServer):
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
+        # A server thread that collected a forgotten dataset would wait for libhdf5's lock, whose holder waits for it.
+        gc.collect()
         self.folder = folder
         self.url = f"/vsicurl/http://127.0.0.1:{self.server_port}"
         self.requests = []

@@ -144,15 +144,15 @@ def test_zstd_is_decoded_where_libhdf5_has_that_filter(tmp_path):
         variable.id.write_direct_chunk((0, 0), (tmp_path / "z" / "z" / "0.0").read_bytes())
     # Neither distribution ships the filter. The plugin only asks whether it is there, so a stand-in will do.
     program = """
-import ctypes, sys
+import ctypes, re, sys
 from osgeo import gdal
 class Filter(ctypes.Structure):
     _fields_ = [("numbers", ctypes.c_int * 4), ("name", ctypes.c_char_p), ("callbacks", ctypes.c_void_p * 3)]
 fail = ctypes.CFUNCTYPE(ctypes.c_size_t)(lambda: 0)
 stand_in = Filter((1, 32015, 1, 1), b"zstd", (None, None, ctypes.cast(fail, ctypes.c_void_p)))
-front = ctypes.CDLL("gdal_RCACHE.so")
-front.rcache_engine_file.restype = ctypes.c_char_p
-ctypes.CDLL(front.rcache_engine_file().decode()).H5Zregister(ctypes.byref(stand_in))
+gdal.Open(sys.argv[1])
+mapped = re.search(r"/\\S*/libhdf5(_serial)?\\.so\\S*", open("/proc/self/maps").read())
+ctypes.CDLL(mapped.group()).H5Zregister(ctypes.byref(stand_in))
 print(gdal.Open(sys.argv[1]).ReadRaster().hex())
 """
     assert bytes.fromhex(run("-c", program, tmp_path / "a.h5").stdout) == values.tobytes()

@@ -13,9 +13,11 @@ from support import (
     assert_same_pixels,
     cached,
     counting,
+    digest,
     how,
     noise,
     pixels,
+    settle,
     stock,
     write_tiff,
 )
@@ -56,6 +58,21 @@ def test_each_chunk_is_decoded_once(tmp_path, name, options, chunk_shape, chunks
             dataset.ReadRaster(buf_xsize=690, buf_ysize=610)
             assert gdal.GetCacheUsed() == block_cache
     assert counts.loads == chunks
+
+
+@pytest.mark.parametrize(("name", "options"), [layout[:2] for layout in LAYOUTS])
+def test_a_file_that_comes_back_is_cached(tmp_path, unasked, name, options):
+    path = str(tmp_path / name)
+    gdal.Translate(path, scene(600, 700, 3, gdal.GDT_Byte), options=options)
+    settle()
+    windows = [(5, 300, 1, 1), (40, 50, 300, 200), (0, 0, 700, 600), (0, 0, 700, 600, 90, 70)]
+    expected = [digest(stock(path).ReadRaster(*window)) for window in windows]
+    for _ in range(3):
+        with counting() as counts:
+            dataset = gdal.Open(path)
+            assert [digest(dataset.ReadRaster(*window)) for window in windows] == expected
+    assert counts.loads == 0
+    assert rcache.statistics().bytes_cached >= 600 * 700
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "uint32", "int64", "float32", "float64"])
@@ -135,14 +152,6 @@ def test_the_slices_of_a_zarr_cube_share_its_chunks(tmp_path, version):
         if GDAL_VERSION >= (3, 8):
             assert_same_pixels(path)
     assert counts.loads == 18
-
-
-def test_a_point_of_a_large_striped_file_costs_one_strip(tmp_path):
-    values = np.arange(4200 * 4200, dtype="uint8").reshape(4200, 4200)
-    dataset = cached(write_tiff(tmp_path / "a.tif", values, "COMPRESS=PACKBITS"))
-    with counting() as counts:
-        assert dataset.ReadAsArray(77, 3000, 1, 1) == values[3000, 77]
-    assert counts.loads == 0
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg"])

@@ -72,7 +72,7 @@ def label(value):
 
 
 @pytest.mark.parametrize(("command", "sample"), CASES, ids=label)
-def test_command_line_tools(tmp_path, monkeypatch, command, sample):
+def test_command_line_tools(tmp_path, monkeypatch, both_ways, command, sample):
     preparation = PREPARATIONS.get((command, sample))
     status, printed = outcome_on_both_sides(tmp_path / "work", monkeypatch, command, sample, preparation)
     assert status == 0, printed
@@ -86,7 +86,7 @@ def test_command_line_tools_refuse_what_they_refuse_without_the_plugin(tmp_path,
     assert REFUSALS[command, sample] in printed
 
 
-def test_gdalinfo_shows_the_domain_when_asked():
+def test_gdalinfo_shows_the_domain_when_asked(both_ways):
     printed = run("gdalinfo", "-checksum", "-mdd", "RCACHE", CUBE).stdout
     for line in ("CHUNK_SHAPE=6x20x32", "READ_METHOD=DIRECT", "CHUNK_LOADS=18", "REPEAT_LOADS=0"):
         assert line in printed

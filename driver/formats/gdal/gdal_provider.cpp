@@ -9,11 +9,22 @@ namespace {
 
 // Opening a spare handle that is quicker than this is always worth it.
 constexpr double kQuickOpenSeconds = 0.001;
+
 // Decoders work on wider numbers than they give, in several arrays.
-constexpr std::int64_t kWorkingBytesPerElement = 20;
+std::int64_t heap_bytes_for(const ChunkGrid& grid) {
+  return grid.chunk_box().elements() * (8 + 3 * grid.element_size() / 2);
+}
 
 bool is_parallel(GdalProvider::Access access) {
   return access == GdalProvider::Access::kParallel || access == GdalProvider::Access::kBlockByBlock;
+}
+
+// A driver keeps the last chunk that it decoded, and a stream only a row. A decoder that starts afresh for each block
+// keeps nothing else.
+std::int64_t retained_by(const SourceVariable& source, const ChunkGrid& grid, GdalProvider::Access access) {
+  if (access == GdalProvider::Access::kBlockByBlock && grid.chunk_count() > 1) return grid.chunk_bytes();
+  return std::max(decoder_memory_of(source.file->dataset()),
+                  access == GdalProvider::Access::kStream ? 0 : grid.chunk_bytes());
 }
 
 // Reads the bands of `numbers` (from 1) in the dataset of `first`, or `first` alone if it is the only layer.
@@ -60,11 +71,8 @@ bool read_and_forget(GDALRasterBand& band, const Range& rows, const Range& colum
 
 GdalProvider::GdalProvider(const Route& route, const SourceVariable& source, VariableDescriptor descriptor,
                            Access access, std::int64_t library_cache)
-    // A driver keeps the last chunk that it decoded; a stream only a row.
-    : DriverCaller(route, source,
-                   std::max({library_cache, decoder_memory_of(source.file->dataset()),
-                             access == Access::kStream ? 0 : ChunkGrid(descriptor).chunk_bytes()}),
-                   ChunkGrid(descriptor).chunk_box().elements() * kWorkingBytesPerElement),
+    : DriverCaller(route, source, std::max(library_cache, retained_by(source, ChunkGrid(descriptor), access)),
+                   heap_bytes_for(ChunkGrid(descriptor))),
       descriptor_(std::move(descriptor)),
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
@@ -119,7 +127,7 @@ void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
   const bool unasked =
       source().format->decoding_may_change_nodata && !source().read_as_at_first.contains(numbers.front());
   as_owner([&] {
-    if (!on_owner_thread() || unasked || source().own_source_read_otherwise)
+    if (!on_owner_thread() || unasked || source().own_source_read_otherwise || own_source_is_full(grid))
       return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
     if (!file.is_trusted()) throw DriverTrouble();
     try {
@@ -129,8 +137,16 @@ void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
       throw;
     }
     next_row_ = rows.end();
+    ++own_loads_;
   });
   seconds_decoding_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Spare handles are told to keep nothing. On a network, opening one would take too long.
+bool GdalProvider::own_source_is_full(const ChunkGrid& grid) const {
+  constexpr std::int64_t kBudgetDivisor = 16;
+  return source().format->keeps_what_it_decodes && !remote() &&
+         own_loads_ > source().file->cache().statistics().memory_limit / kBudgetDivisor / grid.chunk_bytes();
 }
 
 // A spare handle finds the sidecars of its own moment.
@@ -178,7 +194,7 @@ int GdalProvider::concurrency() const {
 }
 
 std::int64_t GdalProvider::working_bytes(const ChunkGrid& grid) const {
-  return is_parallel(access_) ? grid.chunk_box().elements() * kWorkingBytesPerElement : grid.chunk_bytes();
+  return is_parallel(access_) ? heap_bytes_for(grid) : grid.chunk_bytes();
 }
 
 std::optional<std::int64_t> GdalProvider::next_row() const {
@@ -203,7 +219,7 @@ Route through_driver(Route route, const SourceVariable& source, VariableDescript
 
 VariableDescriptor stream_of(const SourceVariable& source) {
   VariableDescriptor descriptor = source.in_blocks(source.depth());
-  group_strips(descriptor, kStripGroupBytes);
+  group_strips(descriptor);
   return descriptor;
 }
 

@@ -9,9 +9,6 @@
 
 namespace rcache {
 
-// Large enough that a chunk's bookkeeping vanishes beside its decoding.
-constexpr std::int64_t kStripGroupBytes = std::int64_t{256} << 10;
-
 // Gets chunks from the source driver: from the handle's own source, and on workers from spare handles.
 class GdalProvider : public DriverCaller {
  public:
@@ -41,12 +38,14 @@ class GdalProvider : public DriverCaller {
 
  private:
   std::vector<GDALRasterBand*> twins_in(GDALDataset& spare) const;
+  bool own_source_is_full(const ChunkGrid& grid) const;
   bool note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const std::vector<GDALRasterBand*>& bands) const;
 
   const VariableDescriptor descriptor_;
   const Access access_;
   const std::shared_ptr<Gaps> gaps_;
   std::int64_t next_row_ = 0;
+  std::int64_t own_loads_ = 0;
   std::atomic<double> seconds_decoding_ = 0;
 };
 
@@ -68,6 +67,7 @@ class WindowProvider final : public GdalProvider {
                  std::int64_t library_cache)
       : GdalProvider(route, source, std::move(descriptor), Access::kSerial, library_cache) {}
 
+  bool fetches_together() const override { return place_of(source().file->name().path) == Place::kArchive; }
   void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) override;
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;

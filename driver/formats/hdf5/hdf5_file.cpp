@@ -90,6 +90,7 @@ Hdf5Session::~Hdf5Session() {
 
 bool Hdf5Session::available(CacheManager& cache) {
   static const bool thread_safe = [&] {
+    if (hdf5_library() == nullptr) return false;
     // Registered after the library's own exit handler, and so run before it.
     H5open();
     on_exit([](int /*status*/, void* manager) { static_cast<CacheManager*>(manager)->stop_threads(); }, &cache);

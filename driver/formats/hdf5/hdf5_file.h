@@ -1,7 +1,5 @@
 #pragma once
 
-#include <hdf5.h>
-
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "dataset_name.h"
+#include "hdf5_library.h"
 #include "raw_file.h"
 
 namespace rcache {

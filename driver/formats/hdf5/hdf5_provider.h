@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "hdf5_variable.h"
+#include "rcache/admission.h"
 
 namespace rcache {
 
@@ -25,6 +26,10 @@ class Hdf5Provider final : public PartProvider {
   bool remote() const override { return remote_ != nullptr; }
   void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) override;
   int concurrency() const override { return remote_ && !remote_->has_helpers() ? 1 : std::numeric_limits<int>::max(); }
+  // The libraries keep one layer of a chunk, or netCDF all of it up to this size.
+  bool may_be_held(const ChunkGrid& grid) const override {
+    return grid.chunk_box().layers.count == 1 || grid.chunk_bytes() <= 64 * Admission::kMiB;
+  }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override {
     return stored_elements() * size_of(variable_->stored.type) * 7 / 4;
   }

@@ -130,7 +130,7 @@ VariableDescriptor chunks_through_driver(const Hdf5View& view, const SourceVaria
                                          std::int64_t largest_chunk) {
   VariableDescriptor blocks = source.in_blocks(source.interleaved() ? source.depth() : 1);
   if (!view.axes_are_the_bands) {
-    group_strips(blocks, source.slow_to_reach() ? kDownloadBytes : kStripGroupBytes);
+    group_strips(blocks, source.slow_to_reach() ? kDownloadBytes : Admission::kStripGroupBytes);
     return blocks;
   }
   VariableDescriptor stored = view.variable->stored;
@@ -178,6 +178,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
       std::make_unique<Hdf5Provider>(source.file->cache(), source.file->version(), view->variable, options.threads);
   route.direct = true;
   route.reason = route.codec;
+  route.chunks_are_cheap = ChunkGrid(view->variable->stored).chunk_box().layers.count == 1;
   route.upside_down = view->upside_down;
   route.nodata_rule = view->nodata_rule;
   return route;

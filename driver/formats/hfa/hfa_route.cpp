@@ -13,6 +13,7 @@ static Route route_hfa(const SourceVariable& source, const RouteOptions& /*optio
   VariableDescriptor descriptor = source.in_blocks(1);
   descriptor.chunk_shape.back() *= kBlocksAcross;
   Route route = Route::cached(source, true);
+  route.groups_blocks = true;
   route.chunks_are_as_wide_as_blocks = false;
   route.reads_by_blocks = true;
   return through_driver(std::move(route), source, descriptor, GdalProvider::Access::kParallel, kOwnCodec);

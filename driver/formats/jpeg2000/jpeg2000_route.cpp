@@ -2,10 +2,15 @@
 
 namespace rcache {
 
-// The driver's own threads would open whatever file now has the name.
 static Route route_jpeg2000(const SourceVariable& source, const RouteOptions& /*options*/) {
-  return through_driver(Route::even_if_replaced(source), source, source.in_blocks(source.depth()),
-                        GdalProvider::Access::kBlockByBlock, kOwnCodec);
+  Route route;
+  try {
+    route = Route::cached(source);
+  } catch (const UseSourceDriver&) {
+    route = Route::for_one_handle(source);  // the driver's own threads would open whatever file now has the name
+  }
+  return through_driver(std::move(route), source, source.in_blocks(source.depth()), GdalProvider::Access::kBlockByBlock,
+                        kOwnCodec);
 }
 
 const Format kJpeg2000Format = {

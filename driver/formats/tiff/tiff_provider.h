@@ -39,7 +39,7 @@ class TiffProvider final : public PartProvider {
 
  private:
   std::unique_ptr<TiffDirectory> open_decoder() const;
-  std::uint32_t block_number(const ChunkRegion& chunk, std::int64_t block_row) const;
+  std::uint32_t block_number(const ChunkRegion& chunk, std::int64_t row, std::int64_t column) const;
   bool decode(TiffDirectory& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part,
               std::byte* target) const;
 

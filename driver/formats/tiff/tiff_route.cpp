@@ -179,13 +179,16 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
     return through_driver(std::move(route), source, stream_of(source), Access::kStream, "one strip");
 
   VariableDescriptor chunks = blocks;
-  group_strips(chunks, kStripGroupBytes);
-  if (chunks.chunk_shape != blocks.chunk_shape) route.strip_rows = blocks.chunk_shape[1];
+  group_strips(chunks);
+  // On a network, the other tiles of a group would cost requests of their own.
+  if (!source.slow_to_reach()) group_tiles(chunks);
+  route.groups_blocks = chunks.chunk_shape != blocks.chunk_shape;
+  route.chunks_are_as_wide_as_blocks = chunks.chunk_shape[2] == blocks.chunk_shape[2];
   // A group of strips has gaps that stock GDAL would not meet, and so would send no requests for sidecars.
   const Gaps::Rule refuse = [](const SourceFile& /*file*/, Gaps::Bands /*bands*/) -> std::vector<std::byte> {
     throw UseSourceDriver("it lies on a network and lacks strips", UseSourceDriver::Then::kStayThere);
   };
-  const Gaps::Rule rule = route.strip_rows > 0 && source.file->server() != nullptr ? refuse : gap_values;
+  const Gaps::Rule rule = route.groups_blocks && source.file->server() != nullptr ? refuse : gap_values;
   const auto find_gaps = [&] {
     route.gaps = std::make_shared<Gaps>(*source.file, source.bands, rule, *route.product, route.key.text());
   };
@@ -202,6 +205,7 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
       source.file->cache(), TiffProvider::Image{std::move(file), notes->directory, blocks, chunks, route.gaps},
       std::move(opened), options.threads);
   route.direct = true;
+  route.chunks_are_cheap = compression != "LZMA";
   route.reason = !worth_keeping ? kUncompressed : route.codec;
   if (!worth_keeping) route.mode = Route::Mode::kUncached;
   return route;

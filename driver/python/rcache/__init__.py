@@ -47,10 +47,10 @@ class Statistics:
 
 
 @functools.cache
-def _plugin() -> ctypes.CDLL:
-    """The engine of the copy that GDAL has loaded, or else of the one that it will load."""
+def _front() -> ctypes.CDLL:
+    """The copy that GDAL has loaded, or else the one that it will load."""
     try:
-        plugin = ctypes.CDLL(_PLUGIN, mode=os.RTLD_NOLOAD)
+        return ctypes.CDLL(_PLUGIN, mode=os.RTLD_NOLOAD)
     except OSError:
         folders = list(filter(None, os.environ.get("GDAL_DRIVER_PATH", "").split(os.pathsep)))
         if (installed := Path(__file__).with_name("plugin_folder")).is_file():
@@ -58,7 +58,13 @@ def _plugin() -> ctypes.CDLL:
         path = next((path for folder in folders if (path := Path(folder, _PLUGIN)).is_file()), None)
         if path is None:
             raise RcacheError(f"GDAL has not loaded {_PLUGIN}, and no folder of GDAL_DRIVER_PATH holds it") from None
-        plugin = ctypes.CDLL(str(path.resolve()))
+        return ctypes.CDLL(str(path.resolve()))
+
+
+@functools.cache
+def _plugin() -> ctypes.CDLL:
+    """Its engine, through which GDAL's own functions are found."""
+    plugin = _front()
     plugin.rcache_engine_file.restype = ctypes.c_char_p
     if not (engine := plugin.rcache_engine_file()):
         raise RcacheError(f"{_PLUGIN} has no engine that suits this GDAL")
@@ -71,7 +77,7 @@ def _call(function: str, *arguments: object) -> None:
     plugin = _plugin()
     plugin.CPLPushErrorHandler(plugin.CPLQuietErrorHandler)
     try:
-        if getattr(plugin, function)(*arguments) != 0:
+        if getattr(_front(), function)(*arguments) != 0:
             raise RcacheError(plugin.CPLGetLastErrorMsg().decode(errors="replace"))
     finally:
         plugin.CPLPopErrorHandler()
