@@ -68,7 +68,7 @@ bool Admission::stays_aside(const Stake& stake, const VariableDescriptor& blocks
   if (stake.unit == Stake::Unit::kLayer)
     return asked_->layers.count < kLayersWorthThreads && whole(asked_->layers) < stake.smallest_work;
   work_ = (whole({0, 1}) < stake.smallest_layer ? 0 : std::min(work_, kNever / 2)) + work_for(blocks, window);
-  return work_ / (stake.smallest_file == 0 && blocks.shape[0] == 1 ? kFlatFactor : 1) < stake.smallest_work;
+  return work_ / (stake.is_cube() && blocks.shape[0] == 1 ? kFlatFactor : 1) < stake.smallest_work;
 }
 
 bool Admission::passes_through(const Selection& selection) {

@@ -13,6 +13,7 @@ struct Stake {
   enum class Unit : std::uint8_t {
     kBlock,
     kCostlyBlock,  // the driver decodes several at once on threads of its own, as quickly as anything
+    kChunk,        // which may be deep, so that the driver may decode it for each layer
     kStream,       // the driver is as quick as anything until it has to start from the top again
     kLayer,        // the driver decodes layers whole, and keeps some
   };
@@ -20,6 +21,8 @@ struct Stake {
   std::int64_t smallest_work = 0;  // in the blocks that the handle has asked for
   Unit unit = Unit::kBlock;
   std::int64_t smallest_layer = 0;  // of which one read after another adds up to work
+
+  bool is_cube() const { return unit == Unit::kChunk; }
 };
 
 // Decides what is paid for: which files, which variables, which reads, which part of each chunk, and what goes to the
@@ -36,13 +39,14 @@ class Admission {
   static constexpr Stake kCostlyBlocks{kMiB, 0, Stake::Unit::kCostlyBlock};
   static constexpr Stake kStream{256 * kKiB, kNever, Stake::Unit::kStream};
   static constexpr Stake kLayers{4 * kMiB, 128 * kMiB, Stake::Unit::kLayer};
-  // A file's size says nothing of these, whose chunks may be deep. With one layer, the work must be this much more.
+  static constexpr Stake kCube{64 * kKiB, 128 * kKiB, Stake::Unit::kChunk};
+  static constexpr Stake kCubeOfFiles{0, kMiB, Stake::Unit::kChunk};
+  // A cube with one layer must have this much more work.
   static constexpr std::int64_t kFlatFactor = 4;
-  static constexpr Stake kCube{0, 128 * kKiB};
-  static constexpr Stake kCubeOfFiles{0, kMiB};
 
   // After this many new files that gained nothing, those of their size are passed over, but for a sample.
   static constexpr int kFilesThatShowAHabit = 4;
+  static constexpr int kCubesThatShowAHabit = 16;
   static constexpr int kFilesPerSample = 64;
   // With fewer, opening the source for other threads takes what they save.
   static constexpr std::int64_t kLayersWorthThreads = 8;
@@ -79,9 +83,12 @@ class Admission {
 
   // Of a file that is met for the first time, after some that were taken in vain.
   static bool takes(const Stake& stake, std::int64_t size, int in_vain, std::int64_t largest_in_vain) {
-    if (stake.smallest_file == 0) return true;
     return size >= stake.smallest_file &&
            (in_vain < kFilesThatShowAHabit || size / 2 > largest_in_vain || in_vain % kFilesPerSample == 0);
+  }
+  // Passing a cube over can lose far more, so it takes more of them, and only such as have been read and closed.
+  static bool takes_cube(const Stake& stake, std::int64_t size, int in_vain) {
+    return size >= stake.smallest_file && (in_vain < kCubesThatShowAHabit || in_vain % kCubesThatShowAHabit == 0);
   }
   // Uncompressed data on a disk is in the system's cache already.
   static bool keeps(bool compressed, bool slow_to_reach) { return compressed || slow_to_reach; }

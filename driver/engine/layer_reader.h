@@ -20,6 +20,9 @@ namespace rcache {
 class LayerReader : Pinned {
  public:
   explicit LayerReader(SourceVariable source) : source_(std::move(source)) {}
+  ~LayerReader() {
+    if (aside_.has_left_all()) source_.file->request().meeting.note_no_gain();
+  }
 
   const SourceVariable& source() const { return source_; }
   // False if every request goes to the handle's own source, or past the cache.

@@ -17,6 +17,7 @@ class StandAside {
   void stop_waiting() { waiting_ = false; }
   // Whether the source driver has served some.
   bool has_left_any() const { return has_left_any_; }
+  bool has_left_all() const { return has_left_any_ && waiting_; }
 
   // For a request that is about to be served. Its layers count from 0.
   bool leaves(const Box& window);

@@ -1,19 +1,20 @@
 #include "gate.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "gdal_versions.h"
 #include "registry.h"
-#include "settings.h"
 #include "virtual_path.h"
 
 namespace rcache {
 namespace {
 
 decltype(&GDALGetDriverByName) driver_named = nullptr;
-decltype(&CPLGetConfigOption) option_named = nullptr;
+std::array<char** (*)(), 2> option_lists;
+decltype(&CSLDestroy) free_list = nullptr;
 OpenFunction take = nullptr;
 void (*shut_down)() = nullptr;
 
@@ -23,10 +24,19 @@ Place place_named_in(std::string_view name) {
   return place_of(name.starts_with("/vsi") || inner > name.size() ? name : name.substr(inner + 1));
 }
 
-// The engine alone knows what they mean, and whether they are valid.
+bool lists_a_setting(char** options) {
+  for (; options != nullptr && *options != nullptr; ++options) {
+    if ((**options & ~0x20) == 'R' && STARTS_WITH_CI(*options, "RCACHE_")) return true;
+  }
+  return false;
+}
+
+// The engine alone knows what they mean, and whether they are valid. Asking for each by name would take longer.
 bool has_settings(const GDALOpenInfo& info) {
-  const auto is_set = [](const char* name) { return option_named(name, nullptr) != nullptr; };
-  return info.papszOpenOptions != nullptr || std::ranges::any_of(kOptionNames, is_set);
+  const auto has_one = [](auto* list) {
+    return lists_a_setting(std::unique_ptr<char*, decltype(free_list)>(list(), free_list).get());
+  };
+  return info.papszOpenOptions != nullptr || lists_a_setting(environ) || std::ranges::any_of(option_lists, has_one);
 }
 
 // GDAL opens these on its own behalf, or reads them from where no change would show.
@@ -65,7 +75,8 @@ GDALDataset* open(GDALOpenInfo* info) {
 void register_driver(void* gdal, OpenFunction open_function, void (*unload)()) {
   driver_named = RCACHE_FIND(gdal, GDALGetDriverByName);
   if (driver_named(kDriver) != nullptr) return;
-  option_named = RCACHE_FIND(gdal, CPLGetConfigOption);
+  option_lists = {RCACHE_FIND(gdal, CPLGetConfigOptions), RCACHE_FIND(gdal, CPLGetThreadLocalConfigOptions)};
+  free_list = RCACHE_FIND(gdal, CSLDestroy);
   take = open_function;
   shut_down = unload;
   auto* const driver = static_cast<GDALDriver*>(RCACHE_FIND(gdal, GDALCreateDriver)());

@@ -3,26 +3,34 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <span>
 #include <string_view>
 
 namespace rcache {
 namespace {
 
-// One bit for each hash. A file that finds another's is merely cached sooner.
-constexpr std::size_t kWords = 1 << 14;
-constexpr std::size_t kMostMarks = kWords * 64 / 16;
+// A mark is four bits of one word. A file that finds others' is merely cached sooner. Pages fill one after another,
+// since the first touch of each takes as long as a third of an open.
+constexpr std::size_t kWordsPerPage = 512;
+constexpr std::size_t kMarksPerPage = 1024;
+constexpr std::size_t kPages = 64;
 
-std::array<std::atomic<std::uint64_t>, kWords> marks;
+std::array<std::array<std::atomic<std::uint64_t>, kWordsPerPage>, kPages> marks;
 std::atomic<std::size_t> mark_count = 0;
 std::atomic<int> in_vain = 0;  // new files in a row that were large enough to take
 std::atomic<std::int64_t> largest_in_vain = 0;
+std::atomic<int> cubes_in_vain = 0;  // new ones in a row that were read and closed, or then passed over
 
 bool mark_is_new(std::string_view identity) {
   const std::size_t hash = std::hash<std::string_view>()(identity);
-  const std::uint64_t bit = std::uint64_t{1} << hash % 64;
-  std::atomic<std::uint64_t>& word = marks[hash / 64 % kWords];
-  if (mark_count >= kMostMarks) forget_met_files();
-  if ((word.fetch_or(bit) & bit) != 0) return false;
+  std::uint64_t bits = 0;
+  for (const int shift : {16, 24, 32, 40}) bits |= std::uint64_t{1} << (hash >> shift) % 64;
+  if (mark_count >= kPages * kMarksPerPage) forget_met_files();
+  const std::size_t newest = mark_count / kMarksPerPage % kPages;
+  for (std::size_t page = 0; page <= newest; ++page) {
+    if ((marks[page][hash % kWordsPerPage] & bits) == bits) return false;
+  }
+  marks[newest][hash % kWordsPerPage] |= bits;
   ++mark_count;
   return true;
 }
@@ -42,17 +50,23 @@ Meeting meet(const char* name, const Stake& stake) {
                                                file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
   const std::string_view stamp(reinterpret_cast<const char*>(numbers.data()), sizeof numbers);
   if (!mark_is_new(is_path ? stamp : without_slice(name))) return {};
-  const std::int64_t size = is_path ? file.st_size : Admission::kNever - 1;
+  const std::int64_t size = S_ISREG(file.st_mode) ? file.st_size : Admission::kNever - 1;
+  if (stake.is_cube()) {
+    const bool takes = Admission::takes_cube(stake, size, cubes_in_vain);
+    if (!takes && size >= stake.smallest_file) ++cubes_in_vain;
+    return {true, takes, stake, &cubes_in_vain};
+  }
   const bool takes = Admission::takes(stake, size, in_vain, largest_in_vain);
-  if (is_path && stake.smallest_file > 0 && size >= stake.smallest_file)
+  if (is_path && size >= stake.smallest_file)
     largest_in_vain = in_vain++ == 0 ? size : std::max(size, largest_in_vain.load());
   return {true, takes, stake, &in_vain};
 }
 
 void forget_met_files() {
-  in_vain = 0;
-  if (mark_count.exchange(0) == 0) return;
-  for (auto& word : marks) word.store(0, std::memory_order_relaxed);
+  in_vain = cubes_in_vain = 0;
+  for (auto& page : std::span(marks).first(std::min(mark_count.exchange(0) / kMarksPerPage + 1, kPages))) {
+    for (auto& word : page) word.store(0, std::memory_order_relaxed);
+  }
 }
 
 }  // namespace rcache

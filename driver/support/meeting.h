@@ -14,7 +14,11 @@ struct Meeting {
   std::atomic<int>* new_files_in_vain = nullptr;  // the gate's count, which ends when one gains
 
   void note_gain() const {
-    if (is_first && stake.smallest_file > 0) *new_files_in_vain = 0;
+    if (is_first) *new_files_in_vain = 0;
+  }
+  // For a handle that closes after the source has served all of its reads. Other files are counted at their open.
+  void note_no_gain() const {
+    if (is_first && stake.is_cube()) ++*new_files_in_vain;
   }
 };
 

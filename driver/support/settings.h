@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,9 +11,6 @@
 namespace rcache {
 
 constexpr const char* kAccessorOption = "RCACHE_ACCESSOR";
-inline constexpr std::array kOptionNames = {
-    kAccessorOption, "RCACHE_DIRECT_DECODE", "RCACHE_DISPOSE_THRESHOLD", "RCACHE_DRIVERS", "RCACHE_MEMORY_LIMIT",
-    "RCACHE_REPORT", "RCACHE_STORE",         "RCACHE_STORE_LIMIT",       "RCACHE_THREADS", "RCACHE_TRACE"};
 
 // The plugin's configuration options, as the calling thread sees them now.
 struct Settings {

@@ -71,6 +71,7 @@ def test_a_file_that_comes_back_is_cached(tmp_path, unasked, name, options):
         with counting() as counts:
             dataset = gdal.Open(path)
             assert [digest(dataset.ReadRaster(*window)) for window in windows] == expected
+            del dataset  # nothing is shared of an HDF4 file while a handle that was passed over keeps it open
     assert counts.loads == 0
     assert rcache.statistics().bytes_cached >= 600 * 700
 

@@ -85,6 +85,18 @@ def test_new_files_are_passed_over_once_several_have_gained_nothing(tmp_path):
     assert rcache.statistics().bytes_cached == 0
 
 
+@pytest.mark.parametrize("read", [False, True])
+def test_new_cubes_are_passed_over_only_after_many_were_read_in_vain(tmp_path, read):
+    gdal.Translate(str(tmp_path / "a.zarr"), stock(SCENE), options="-of Zarr -b 1 -co COMPRESS=ZLIB")
+    taken = []
+    for number in range(20):
+        dataset = gdal.Open(str(shutil.copytree(tmp_path / "a.zarr", tmp_path / f"{number}.zarr")))
+        assert not read or dataset.ReadRaster() == stock(SCENE).ReadRaster(band_list=[1])
+        taken.append(is_wrapped(dataset))
+        del dataset
+    assert taken == [True] * 17 + [not read] * 3
+
+
 @pytest.mark.parametrize("same_handle", [True, False])
 def test_whole_cheap_chunks_are_kept_from_their_second_read(tmp_path, same_handle):
     dataset = cached(path := large_tiff(tmp_path / "a.tif", "TILED=YES"))

@@ -55,7 +55,9 @@ TEST(Admission, TakesLargeNewFilesUntilTheyProveToGainNothing) {
   EXPECT_FALSE(Admission::takes(stake, 10 * kMiB, 4, 10 * kMiB));
   EXPECT_TRUE(Admission::takes(stake, 30 * kMiB, 4, 10 * kMiB));
   EXPECT_TRUE(Admission::takes(stake, 10 * kMiB, 64, 10 * kMiB));
-  EXPECT_TRUE(Admission::takes(Admission::kCube, 1, 5, 10 * kMiB));
+  EXPECT_TRUE(Admission::takes_cube(Admission::kCube, kMiB, 15));
+  EXPECT_FALSE(Admission::takes_cube(Admission::kCube, kMiB, 17));
+  EXPECT_FALSE(Admission::takes_cube(Admission::kCube, kKiB, 0));
   EXPECT_FALSE(Admission::takes(Admission::kNothingToGain, 1000 * kMiB, 0, 0));
 }
 
