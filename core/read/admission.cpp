@@ -58,8 +58,12 @@ std::int64_t Admission::work_for(const VariableDescriptor& blocks, const Box& wi
 bool Admission::stays_aside(const Stake& stake, const VariableDescriptor& blocks, const Box& window) {
   const bool goes_back = asked_ && window.rows.start < asked_->rows.last();
   const bool again = asked_ && window.meets(*asked_);
+  const bool returns_to_a_layer = asked_ && window.layers.overlap(asked_->layers).count > 0;
+  const bool stays_on_one_layer =
+      std::exchange(last_layers_, window.layers) == window.layers && window.layers.count == 1;
   asked_ = window.hull(asked_.value_or(window));
   if (stake.unit == Stake::Unit::kStream) return !goes_back;
+  if (stake.unit == Stake::Unit::kLastLayer) return stays_on_one_layer || !returns_to_a_layer;
   if (stake.unit == Stake::Unit::kCostlyBlock)
     return !again && work_for(blocks, window) > work_for(blocks, {window.layers, {0, 1}, {0, 1}});
   const auto whole = [&](const Range& layers) {

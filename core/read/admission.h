@@ -16,6 +16,7 @@ struct Stake {
     kChunk,        // which may be deep, so that the driver may decode it for each layer
     kStream,       // the driver is as quick as anything until it has to start from the top again
     kLayer,        // the driver decodes layers whole, and keeps some
+    kLastLayer,    // the same, and it keeps only the last
   };
   std::int64_t smallest_file = 0;
   std::int64_t smallest_work = 0;  // in the blocks that the handle has asked for
@@ -39,6 +40,7 @@ class Admission {
   static constexpr Stake kCostlyBlocks{kMiB, 0, Stake::Unit::kCostlyBlock};
   static constexpr Stake kStream{256 * kKiB, kNever, Stake::Unit::kStream};
   static constexpr Stake kLayers{4 * kMiB, 128 * kMiB, Stake::Unit::kLayer};
+  static constexpr Stake kLayersOfArrays{64 * kKiB, kNever, Stake::Unit::kLastLayer};
   static constexpr Stake kCube{64 * kKiB, 128 * kKiB, Stake::Unit::kChunk};
   static constexpr Stake kCubeOfFiles{0, kMiB, Stake::Unit::kChunk};
   // A cube with one layer must have this much more work.
@@ -48,6 +50,8 @@ class Admission {
   static constexpr int kFilesThatShowAHabit = 4;
   static constexpr int kCubesThatShowAHabit = 16;
   static constexpr int kFilesPerSample = 64;
+  // An array that is smaller, as most coordinates are, is left to its driver however often it is read.
+  static constexpr std::int64_t kSmallestArray = 64 * kKiB;
   // With fewer, opening the source for other threads takes what they save.
   static constexpr std::int64_t kLayersWorthThreads = 8;
   // A file that has just been written has no identity for a few milliseconds. Less work does not wait for that.
@@ -128,6 +132,7 @@ class Admission {
   std::int64_t work_ = 0;
   std::optional<Box> asked_;  // the bounds of all windows so far
   std::optional<Box> passed_;
+  Range last_layers_;
   SweepDetector detector_;
 };
 

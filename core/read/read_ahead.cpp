@@ -86,16 +86,20 @@ std::optional<ReadAhead::Chunks> ReadAhead::guess(const Selection& selection, co
   return chunks;
 }
 
+bool ReadAhead::has_room_for(const Selection& selection) const {
+  const Box wanted{{0, std::ssize(slabs_of(grid_, selection.layers))},
+                   ChunkRows(grid_, selection).selected,
+                   grid_.columns().chunks_of(selection.columns.bounds())};
+  return wanted.elements() <= variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes();
+}
+
 std::optional<ReadAhead::Chunks> ReadAhead::on_advice(const Selection& selection, int allowed_threads) const {
-  if (threads(allowed_threads) < 2 || selection.layers.empty()) return std::nullopt;
-  const Chunks slabs = slabs_of(grid_, selection.layers);
+  if (threads(allowed_threads) < 2 || selection.layers.empty() || !has_room_for(selection)) return std::nullopt;
   const ChunkRows chunk_rows(grid_, selection);
-  const Box wanted{{0, std::ssize(slabs)}, chunk_rows.selected, grid_.columns().chunks_of(selection.columns.bounds())};
-  if (wanted.elements() > variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes()) return std::nullopt;
   Chunks chunks;
-  for (const std::int64_t slab : slabs) {
-    for (const std::int64_t row : indexes_in(wanted.rows)) {
-      for (const std::int64_t column : indexes_in(wanted.columns))
+  for (const std::int64_t slab : slabs_of(grid_, selection.layers)) {
+    for (const std::int64_t row : indexes_in(chunk_rows.selected)) {
+      for (const std::int64_t column : indexes_in(grid_.columns().chunks_of(selection.columns.bounds())))
         chunks.push_back(chunk_rows.index_of(slab, row, column));
     }
   }

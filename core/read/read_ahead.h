@@ -37,6 +37,7 @@ class ReadAhead {
   std::optional<Chunks> guess(const Selection& selection, const Box& window, const Sweep& sweep, int allowed_threads);
   // The chunks of a selection that is about to be read. None if they are not to be loaded now.
   std::optional<Chunks> on_advice(const Selection& selection, int allowed_threads) const;
+  bool has_room_for(const Selection& selection) const;
   // How many guessed chunks to load along with misses, on threads that those would leave idle.
   std::int64_t company_for(std::int64_t misses, int threads) const;
   // Takes note of what speaks for loading more of a remote variable than is asked.

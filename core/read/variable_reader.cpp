@@ -112,8 +112,9 @@ std::int64_t VariableReader::read(const Selection& selection, const Target& targ
   return missing;
 }
 
-void VariableReader::advise(const Selection& selection, const ReadOptions& options) {
+bool VariableReader::advise(const Selection& selection, const ReadOptions& options) {
   enqueue(ahead_.on_advice(selection, options.threads), options, /*advised=*/true);
+  return ahead_.has_room_for(selection);
 }
 
 void VariableReader::enqueue(std::optional<ReadAhead::Chunks> chunks, const ReadOptions& options, bool advised) {

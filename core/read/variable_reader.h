@@ -44,8 +44,8 @@ class VariableReader : Pinned {
 
   // As read_cached.
   std::int64_t read(const Selection& selection, const Target& target, const ReadOptions& options = {});
-  // Starts loading a window that is about to be read, if it fits well within the budget.
-  void advise(const Selection& selection, const ReadOptions& options = {});
+  // Starts loading a window that is about to be read, if it fits well within the budget. Tells whether it does.
+  bool advise(const Selection& selection, const ReadOptions& options = {});
 
  private:
   class Queue;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "rcache/kernel.h"
 
@@ -151,6 +152,29 @@ RCACHE_KERNEL std::uint32_t fletcher32(std::span<const std::byte> bytes) {
     sum_of_sums = reduce(sum_of_sums + sum);
   }
   return static_cast<std::uint32_t>(sum_of_sums << 16 | sum);
+}
+
+// Eight bytes at a time: table n has the effect of a byte that n zeros follow.
+std::uint32_t crc32c(std::span<const std::byte> bytes) {
+  static constexpr auto kTables = [] {
+    std::array<std::array<std::uint32_t, 256>, 8> tables{};
+    for (std::uint32_t byte = 0; byte < 256; ++byte) {
+      std::uint32_t sum = byte;
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; ++bit) sum = sum >> 1 ^ (sum & 1U) * 0x82f63b78U;
+        table[byte] = sum;
+      }
+    }
+    return tables;
+  }();
+  std::uint64_t sum = 0xffffffffU;
+  for (; bytes.size() >= 8; bytes = bytes.subspan(8)) {
+    const std::uint64_t before = std::exchange(sum, 0);
+    for (std::size_t i = 0; i < 8; ++i)
+      sum ^= kTables[7 - i][(before >> 8 * i & 0xff) ^ std::to_integer<unsigned>(bytes[i])];
+  }
+  for (const std::byte byte : bytes) sum = sum >> 8 ^ kTables[0][(sum & 0xff) ^ std::to_integer<unsigned>(byte)];
+  return ~static_cast<std::uint32_t>(sum);
 }
 
 }  // namespace rcache

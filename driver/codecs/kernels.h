@@ -41,6 +41,9 @@ void apply_nodata_rule(const NodataRule& rule, const std::byte* from, std::int64
 // HDF5's variant, over big-endian words.
 std::uint32_t fletcher32(std::span<const std::byte> bytes);
 
+// The Castagnoli checksum.
+std::uint32_t crc32c(std::span<const std::byte> bytes);
+
 // Calls `action` with a zero of that type, if it is a real one that a double can hold.
 template <typename Action>
 void with_type(ElementType type, const Action& action) {

@@ -3,7 +3,7 @@
 namespace rcache {
 
 bool StandAside::leaves(const Box& window) {
-  if (has_left_any_ && source_holds(window) && may_leave()) return true;
+  if (has_left_any_ && !source_.array && source_holds(window) && may_leave()) return true;
   if (!waiting_) return false;
   const Meeting& meeting = source_.file->request().meeting;
   const std::optional<FileStamp>& stamp = source_.file->name().stamp;
@@ -12,6 +12,7 @@ bool StandAside::leaves(const Box& window) {
                Admission::work_for(source_.blocks, window) < Admission::kWorthWaitingFor)) &&
              may_leave();
   if (!waiting_) meeting.note_gain();
+  (waiting_ ? source_.file->has_stood_aside : source_.file->has_gained) = true;
   has_left_any_ |= waiting_;
   return waiting_;
 }

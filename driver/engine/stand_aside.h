@@ -8,7 +8,7 @@ namespace rcache {
 // them. It finds the facts, without a route, and Admission decides.
 class StandAside {
  public:
-  // The variable's bands must have been described.
+  // The variable must have been described.
   explicit StandAside(const SourceVariable& source) : source_(source) {}
 
   // Whether no request has yet been worth a route.
@@ -17,7 +17,6 @@ class StandAside {
   void stop_waiting() { waiting_ = false; }
   // Whether the source driver has served some.
   bool has_left_any() const { return has_left_any_; }
-  bool has_left_all() const { return has_left_any_ && waiting_; }
 
   // For a request that is about to be served. Its layers count from 0.
   bool leaves(const Box& window);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <span>
 
 #include "gdal_versions.h"
 #include "registry.h"
@@ -41,26 +42,33 @@ bool has_settings(const GDALOpenInfo& info) {
 
 // GDAL opens these on its own behalf, or reads them from where no change would show.
 bool is_left_alone(std::string_view name) {
-  constexpr std::array kSidecars = {".ovr", ".msk", ".aux", ".rrd", ".tmp"};
-  const auto ends_in = [&](const char* ending) { return name.size() > 4 && EQUAL(&name[name.size() - 4], ending); };
+  constexpr auto kSidecars = std::to_array<std::string_view>({".ovr", ".msk", ".aux", ".rrd", ".tmp", ".gmac"});
+  const auto ends_in = [&](std::string_view ending) {
+    return name.size() > ending.size() && EQUAL(&name[name.size() - ending.size()], ending.data());
+  };
   const bool is_url = name.find("://") < name.find_first_of("\"/.") + 1;
   return place_named_in(name) == Place::kElsewhere || is_url || name.starts_with("JPEG_SUBFILE:") ||
          std::ranges::any_of(kSidecars, ends_in);
 }
 
+bool asks_for_arrays(const GDALOpenInfo& info) { return (info.nOpenFlags & GDAL_OF_MULTIDIM_RASTER) != 0; }
+
 // Never TRUE for a plain name: GDALIdentifyDriver must go on naming the source's driver.
 int identify(GDALOpenInfo* info) {
   if (is_explicit(*info)) return GDAL_IDENTIFY_UNKNOWN;
-  const bool wanted = info->eAccess == GA_ReadOnly && (info->nOpenFlags & GDAL_OF_RASTER) != 0 &&
-                      (info->nOpenFlags & (GDAL_OF_INTERNAL | GDAL_OF_MULTIDIM_RASTER)) == 0 &&
-                      (info->nOpenFlags & kFromGdalOpen) == kFromGdalOpen;
+  const auto has = [info](int flags) { return (info->nOpenFlags & flags) == flags; };
+  // Drivers cast what they open for themselves. A multidimensional VRT does not, and it alone asks to hear errors.
+  const bool for_a_program = !has(GDAL_OF_INTERNAL) || has(GDAL_OF_MULTIDIM_RASTER | GDAL_OF_VERBOSE_ERROR);
+  const bool wanted = info->eAccess == GA_ReadOnly && (has(GDAL_OF_RASTER) || asks_for_arrays(*info)) &&
+                      for_a_program && has(kFromGdalOpen);
   return wanted && !is_left_alone(info->pszFilename) ? GDAL_IDENTIFY_UNKNOWN : GDAL_IDENTIFY_FALSE;
 }
 
 GDALDataset* open(GDALOpenInfo* info) {
   if (is_explicit(*info)) return take(*info, nullptr, {});
   if (identify(info) == GDAL_IDENTIFY_FALSE) return nullptr;
-  for (const auto& [name, other_name, stake] : kWrappedDrivers) {
+  using Drivers = std::span<const WrappedDriver>;
+  for (const auto& [name, other_name, stake] : asks_for_arrays(*info) ? Drivers(kArrayDrivers) : kWrappedDrivers) {
     auto* const driver = static_cast<GDALDriver*>(driver_named(name));
     if (driver == nullptr || driver->pfnIdentify == nullptr || driver->pfnIdentify(info) == FALSE) continue;
     const bool on_disk = place_named_in(info->pszFilename) == Place::kDisk;
@@ -82,6 +90,7 @@ void register_driver(void* gdal, OpenFunction open_function, void (*unload)()) {
   auto* const driver = static_cast<GDALDriver*>(RCACHE_FIND(gdal, GDALCreateDriver)());
   driver->SetDescription(kDriver);
   driver->SetMetadataItem(GDAL_DCAP_RASTER, "YES");
+  driver->SetMetadataItem(GDAL_DCAP_MULTIDIM_RASTER, "YES");
   driver->SetMetadataItem(GDAL_DMD_LONGNAME, "Shared cache of decoded chunks");
   driver->SetMetadataItem(GDAL_DMD_CONNECTION_PREFIX, kPrefix.data());
   driver->pfnIdentify = identify;

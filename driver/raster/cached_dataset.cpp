@@ -30,18 +30,21 @@ bool same_layout(GDALRasterBand& a, GDALRasterBand& b) {
 
 std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Format* expected, const Settings& settings,
                                                  const char* const* siblings) {
-  auto file = std::make_unique<SourceFile>(std::move(request), CacheManager::instance());
+  const auto file = std::make_shared<SourceFile>(std::move(request), CacheManager::instance());
   GDALDatasetUniquePtr source = file->open(expected, siblings, find_format);
   const Format* const format = file->format();
-  if (format == nullptr || !settings.allows(source->GetDriver()->GetDescription()))
+  if (format == nullptr || !settings.allows(source->GetDriver()->GetDescription()) ||
+      (file->request().asks_for_arrays() && !format->arrays.are_wrapped) ||
+      (format->is_a_database && source->GetLayerCount() > 0))
     return std::unique_ptr<GDALDataset>(source.release());
-  return std::make_unique<CachedDataset>(std::move(file), std::move(source), *format);
+  return std::make_unique<CachedDataset>(file, std::move(source), *format);
 }
 
-CachedDataset::CachedDataset(std::unique_ptr<SourceFile> file, GDALDatasetUniquePtr source, const Format& format)
-    : own_wrappers_(std::make_unique<Wrappers>(*this, std::move(file), format)),
+CachedDataset::CachedDataset(const std::shared_ptr<SourceFile>& file, GDALDatasetUniquePtr source, const Format& format)
+    : own_wrappers_(std::make_unique<Wrappers>(*this, file, format)),
       wrappers_(*own_wrappers_),
-      source_(source.get()) {
+      source_(source.get()),
+      tree_(file->request().asks_for_arrays() ? std::make_shared<Tree>(file) : nullptr) {
   wrap_bands({&wrappers_.file(), &format, {}, {}, {}});
   source_ = source.release();
 }
@@ -87,8 +90,9 @@ CPLErr CachedDataset::close_source() {
   // The bands go too, so that nothing reaches the source's through them.
   for (; nBands > 0; --nBands) delete std::exchange(papoBands[nBands - 1], nullptr);
   readers_.clear();
+  if (tree_) tree_->dataset_has_closed();
   const CPLErr result = close(std::exchange(source_, nullptr));
-  wrappers_.file().closed();
+  if (!tree_) wrappers_.file().closed();
   return result;
 }
 

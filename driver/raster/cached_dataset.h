@@ -7,6 +7,7 @@
 #include "cache_domain.h"
 #include "gdal_versions.h"
 #include "layer_reader.h"
+#include "tree.h"
 #include "wrappers.h"
 
 namespace rcache {
@@ -19,7 +20,7 @@ class CachedDataset final : public ProxyDatasetBase {
                                            const char* const* siblings);
 
   // A handle's root, which owns its source.
-  CachedDataset(std::unique_ptr<SourceFile> file, GDALDatasetUniquePtr source, const Format& format);
+  CachedDataset(const std::shared_ptr<SourceFile>& file, GDALDatasetUniquePtr source, const Format& format);
   // An overview or a mask. `place` tells where its first band is.
   CachedDataset(Wrappers& wrappers, GDALDataset& source, const SourceVariable& place);
   ~CachedDataset() override;
@@ -48,7 +49,9 @@ class CachedDataset final : public ProxyDatasetBase {
                     int band_count, int* bands, OptionList options) override;
   bool GetRawBinaryLayout(RawBinaryLayout& layout) override { return source_->GetRawBinaryLayout(layout); }
   void ClearStatistics() override { source_->ClearStatistics(); }
-  std::shared_ptr<GDALGroup> GetRootGroup() const override { return source_->GetRootGroup(); }
+  std::shared_ptr<GDALGroup> GetRootGroup() const override {
+    return tree_ ? tree_->wrap(source_->GetRootGroup()) : source_->GetRootGroup();
+  }
 
   // A netCDF file that is opened for both can hold vector layers too.
   int GetLayerCount() RCACHE_CONST_SINCE_3_12 override { return source_ != nullptr ? source_->GetLayerCount() : 0; }
@@ -56,6 +59,26 @@ class CachedDataset final : public ProxyDatasetBase {
     return source_->GetLayer(index);
   }
   int TestCapability(const char* name) RCACHE_CONST_SINCE_3_12 override { return source_->TestCapability(name); }
+  // A database answers these without any layer.
+  OGRLayer* GetLayerByName(const char* name) override { return source_->GetLayerByName(name); }
+  OGRLayer* ExecuteSQL(const char* statement, OGRGeometry* filter, const char* dialect) override {
+    return source_->ExecuteSQL(statement, filter, dialect);
+  }
+  void ReleaseResultSet(OGRLayer* result) override { source_->ReleaseResultSet(result); }
+  OGRErr AbortSQL() override { return source_->AbortSQL(); }
+  OGRErr StartTransaction(int force) override { return source_->StartTransaction(force); }
+  OGRErr CommitTransaction() override { return source_->CommitTransaction(); }
+  OGRErr RollbackTransaction() override { return source_->RollbackTransaction(); }
+  std::vector<std::string> GetFieldDomainNames(CSLConstList options) const override {
+    return source_->GetFieldDomainNames(options);
+  }
+  const OGRFieldDomain* GetFieldDomain(const std::string& name) const override { return source_->GetFieldDomain(name); }
+  std::vector<std::string> GetRelationshipNames(CSLConstList options) const override {
+    return source_->GetRelationshipNames(options);
+  }
+  const GDALRelationship* GetRelationship(const std::string& name) const override {
+    return source_->GetRelationship(name);
+  }
 
  protected:
   GDALDataset* RefUnderlyingDataset() const override { return source_; }
@@ -80,6 +103,7 @@ class CachedDataset final : public ProxyDatasetBase {
   GDALDataset* source_;  // none after closing
   // One for all bands, or one each if they differ in type or block size.
   std::vector<std::shared_ptr<LayerReader>> readers_;
+  std::shared_ptr<Tree> tree_;  // if it was opened for its arrays
   CacheDomain domain_;
 };
 

@@ -48,7 +48,7 @@ OpenRequest request_for(const GDALOpenInfo& info) {
 
 GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting) {
   const bool asked_for = likely == nullptr;
-  if (asked_for && (info->eAccess != GA_ReadOnly || (info->nOpenFlags & GDAL_OF_MULTIDIM_RASTER) != 0)) {
+  if (asked_for && info->eAccess != GA_ReadOnly) {
     CPLError(CE_Failure, CPLE_NotSupported, "RCACHE: only opens rasters for reading. Leave out the prefix.");
     return nullptr;
   }

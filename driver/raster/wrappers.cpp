@@ -16,7 +16,7 @@ bool is_own_band(GDALDataset* dataset, GDALRasterBand& band) {
 
 }  // namespace
 
-Wrappers::Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format)
+Wrappers::Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file, const Format& format)
     : root_(root), file_(std::move(file)), header_(*file_, format.header_can_be_kept) {}
 
 Wrappers::~Wrappers() = default;

@@ -20,7 +20,7 @@ struct Format;
 // however it is reached.
 class Wrappers : Pinned {
  public:
-  Wrappers(CachedDataset& root, std::unique_ptr<SourceFile> file, const Format& format);
+  Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file, const Format& format);
   ~Wrappers();
 
   SourceFile& file() const { return *file_; }
@@ -38,7 +38,7 @@ class Wrappers : Pinned {
   CachedDataset* wrapper_of(GDALDataset* source) const;
 
   CachedDataset& root_;
-  std::unique_ptr<SourceFile> file_;
+  std::shared_ptr<SourceFile> file_;
   HeaderMemo header_;
   std::map<GDALDataset*, std::unique_ptr<CachedDataset>> datasets_;
   std::map<GDALRasterBand*, std::unique_ptr<CachedBand>> loose_bands_;  // those that are no dataset's own

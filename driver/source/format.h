@@ -10,6 +10,13 @@ struct Format {
   // When the driver's dataset chooses one overview for all bands, before GDAL's own resampling gets the request.
   enum class Overviews : std::uint8_t { kLeftToGdal, kIfBothSidesShrink, kIfEitherSideShrinks };
 
+  // Of the driver's multidimensional API.
+  struct Arrays {
+    bool are_wrapped = false;
+    bool repeat_on_a_step_of_zero = false;
+    bool keep_what_is_advised = false;
+  };
+
   Route (*route)(const SourceVariable&, const RouteOptions&);
   // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
   // none of the chunks that the driver decodes.
@@ -19,8 +26,11 @@ struct Format {
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
   bool library_shares_files = false;        // see LibraryView
+  // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
+  bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;
   bool header_can_be_kept = false;  // see HeaderMemo
+  Arrays arrays = {};
 };
 
 #define RCACHE_DECLARE(driver, other_name, format, stake) extern const Format format;

@@ -2,13 +2,14 @@
 
 #include <cmath>
 
+#include "format.h"
 #include "options.h"
 
 namespace rcache {
 namespace {
 
 SourceKey key_without_files(const SourceVariable& source) {
-  const std::string& selector = source.file->name().selector;
+  const std::string& selector = source.array ? source.array->GetFullName() : source.file->name().selector;
   const std::string path = source.path.text();
   const std::string label = selector + (selector.empty() || path.empty() ? "" : " ") + path;
   return {.label = label.empty() ? "bands" : label,
@@ -21,7 +22,7 @@ std::optional<std::string> holder_of(const SourceVariable& source) {
     GDALDataset* const dataset = band == nullptr ? nullptr : band->GetDataset();
     return dataset == nullptr ? std::nullopt : std::optional<std::string>(dataset->GetDescription());
   };
-  const std::optional<std::string> name = name_of(source.bands.empty() ? nullptr : source.bands.front());
+  const std::optional<std::string> name = name_of(source.bands.front());
   if (!name || !name->empty()) return name;
   if (!source.path.passes_a_mask()) return source.container;
   // An overview's mask may be an overview of the handle's.
@@ -39,7 +40,7 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   route.key = key_without_files(source);
   route.key.files = *files;
   route.shared = true;
-  if (!depends_on_sidecars && source.path.stays_in_root()) return route;
+  if (!depends_on_sidecars && (source.path.stays_in_root() || source.format->is_a_database)) return route;
   const std::optional<std::string> holder = depends_on_sidecars ? std::nullopt : holder_of(source);
   if (holder && holder->empty()) return route;
   // Looking for sidecars would cost requests.

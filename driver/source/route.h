@@ -36,6 +36,10 @@ struct Route {
   bool upside_down = false;
   std::optional<NodataRule> nodata_rule;
 
+  // Which conversions of an array to another type give what GDAL's own code gives. The driver does the others.
+  enum class Conversions : std::uint8_t { kAll, kLossless, kNone };
+  Conversions conversions = Conversions::kAll;
+
   std::shared_ptr<Gaps> gaps;     // none if the driver fills none with the nodata value
   bool groups_blocks = false;     // into chunks, where the source driver could decode each alone
   bool chunks_are_cheap = false;  // so that keeping one costs a real share of decoding it

@@ -34,8 +34,10 @@ GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
     Inside() { ++opens_on_this_thread; }
     ~Inside() { --opens_on_this_thread; }
   } const inside;
-  return GDALDatasetUniquePtr(GDALDataset::Open(name.c_str(), (flags & ~kOpenFlagsOfTheWrapper) | GDAL_OF_INTERNAL,
-                                                drivers.List(), options.List(), siblings));
+  // With the very flags of a VRT's open, GDAL would take this one for a loop.
+  const unsigned dropped = kOpenFlagsOfTheWrapper | (asks_for_arrays() ? GDAL_OF_VERBOSE_ERROR : 0U);
+  return GDALDatasetUniquePtr(
+      GDALDataset::Open(name.c_str(), (flags & ~dropped) | GDAL_OF_INTERNAL, drivers.List(), options.List(), siblings));
 }
 
 bool OpenRequest::keeps_everything() const {
@@ -53,7 +55,10 @@ SourceFile::SourceFile(OpenRequest request, CacheManager& cache)
       name_(DatasetName::parse(request_.name)),
       spare_handles_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor) {}
 
-SourceFile::~SourceFile() { drop_private_product(); }
+SourceFile::~SourceFile() {
+  if (has_stood_aside && !has_gained) request_.meeting.note_no_gain();
+  drop_private_product();
+}
 
 GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const* siblings,
                                       const Format* (*format_of)(const char*)) {
@@ -65,7 +70,8 @@ GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const*
   // Each open starts the count afresh, and so may reading an .aux.xml file, which keeps the last message.
   open_raised_messages_ = CPLGetErrorCounter() != 0 || CPLGetLastErrorType() != CE_None;
   opened_alone_ = CSLCount(siblings) == 1;
-  format_ = dataset && dataset->GetDriver() != nullptr ? format_of(dataset->GetDriver()->GetDescription()) : nullptr;
+  driver_ = dataset ? dataset->GetDriver() : nullptr;
+  format_ = driver_ != nullptr ? format_of(driver_->GetDescription()) : nullptr;
   if (format_ == nullptr) return dataset;
 
   options_at_open_ = options_named(format_->options_read_at_open);
@@ -117,8 +123,7 @@ GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
   std::optional<CPLConfigOptionSetter> one_message;
   if (for_loads) one_message.emplace("GRIB_CACHEMAX", "0", false);
   GDALDatasetUniquePtr dataset = request_.open();
-  if (!dataset || dataset->GetDriver() != dataset_->GetDriver())
-    throw UseSourceDriver("the source cannot be opened again");
+  if (!dataset || dataset->GetDriver() != driver_) throw UseSourceDriver("the source cannot be opened again");
   if (files_) SourceKey{.files = *files_}.require_unchanged();
   return dataset;
 }
@@ -132,8 +137,7 @@ std::string SourceFile::decoder() const {
   CPLStringList open_options(request_.options);
   options.SetNameValue(kThreads, nullptr);
   open_options.SetNameValue("NUM_THREADS", nullptr);
-  return dataset_->GetDriver()->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' +
-         as_text(open_options);
+  return driver_->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' + as_text(open_options);
 }
 
 const std::optional<std::string>& SourceFile::virtual_version() {

@@ -36,6 +36,7 @@ struct OpenRequest {
 
   // Whether the program has asked for the cache: by the prefix, or at present by an accessor or a store.
   bool keeps_everything() const;
+  bool asks_for_arrays() const { return (flags & GDAL_OF_MULTIDIM_RASTER) != 0; }
   // Opens the source itself, as an internal dataset.
   GDALDatasetUniquePtr open(const char* const* siblings = nullptr) const;
   // Whether this thread is inside open(), where the plugin must keep out of the way.
@@ -52,7 +53,7 @@ class SourceFile : Pinned {
   // Opens the handle's own source, which the caller owns. `expected` is none if the format is not known yet.
   GDALDatasetUniquePtr open(const Format* expected, const char* const* siblings,
                             const Format* (*format_of)(const char*));
-  // For when that source has been closed.
+  // For when that source has been closed, and nothing that it gave out is left.
   void closed();
 
   CacheManager& cache() const { return cache_; }
@@ -62,7 +63,9 @@ class SourceFile : Pinned {
   const DatasetName& name() const { return name_; }
   // Needs a stamp.
   FileVersion version() const;
+  // Arrays must not ask for it, since they may outlive it.
   GDALDataset& dataset() const { return *dataset_; }
+  GDALDriver& driver() const { return *driver_; }
   // None if the driver is not one that is wrapped.
   const Format* format() const { return format_; }
   // Whether GDAL was told that no file lies beside it.
@@ -120,7 +123,10 @@ class SourceFile : Pinned {
   void note_edit() { edited_ = true; }
 
   bool has_counted_overviews = false;  // so that the source has said what it has to say of them
-  bool has_advised_on_budget = false;
+  std::atomic<bool> has_advised_on_budget = false;
+  // Whether the source driver has served a request for want of a gain, and whether any request was worth a route.
+  bool has_stood_aside = false;
+  bool has_gained = false;
 
  private:
   void note_files();
@@ -131,6 +137,7 @@ class SourceFile : Pinned {
   std::int64_t opened_at_ns_;
   DatasetName name_;
   GDALDataset* dataset_ = nullptr;
+  GDALDriver* driver_ = nullptr;
   const Format* format_ = nullptr;
   CPLStringList options_at_open_;
   CPLStringList network_options_;

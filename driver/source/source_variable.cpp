@@ -1,15 +1,27 @@
 #include "source_variable.h"
 
+#include <bit>
+#include <cstring>
+
+#include "format.h"
 #include "gdal_versions.h"
 
 namespace rcache {
+namespace {
+
+// As NAME=VALUE, with its default if it is not set.
+std::string present_value_of(const char* option_and_default) {
+  const std::string name(option_and_default, std::strcspn(option_and_default, "="));
+  return name + '=' + CPLGetConfigOption(name.c_str(), option_and_default + name.size() + 1);
+}
+
+}  // namespace
 
 bool SourceVariable::describe_bands() {
   GDALRasterBand& band = *bands.front();
   int width = 0;
   int height = 0;
   band.GetBlockSize(&width, &height);
-  metadata = &band;
   type = band.GetRasterDataType();
   const std::optional<ElementType> element = element_type_of(type);
   blocks = {
@@ -17,11 +29,58 @@ bool SourceVariable::describe_bands() {
   return element && std::min({width, height, band.GetXSize(), band.GetYSize()}) > 0;
 }
 
+bool SourceVariable::describe_array() {
+  type = array->GetDataType().GetNumericDataType();
+  const std::optional<ElementType> element = element_type_of(type);
+  if (!element || array->GetDataType().GetClass() != GEDTC_NUMERIC) return false;
+  axes = axes_of(*array, *element);
+  double bytes = static_cast<double>(size_of(*element));
+  for (const std::int64_t size : axes.shape) bytes *= static_cast<double>(std::max<std::int64_t>(size, 0));
+  if (axes.shape.empty() || bytes == 0 || bytes > 0x1p62) return false;
+  const std::int64_t columns = axes.shape.back();
+  const std::int64_t rows = axes.shape.end()[-2];
+  // Without blocks, a row counts as one.
+  const bool has_blocks = std::ranges::min(axes.chunk_shape) > 0;
+  blocks = {{},
+            *element,
+            {static_cast<std::int64_t>(array->GetTotalElementsCount()) / rows / columns, rows, columns},
+            {1, has_blocks ? std::min(axes.chunk_shape.end()[-2], rows) : 1,
+             has_blocks ? std::min(axes.chunk_shape.back(), columns) : columns}};
+  return true;
+}
+
+VariableDescriptor axes_of(const GDALMDArray& array, ElementType type) {
+  VariableDescriptor axes{{}, type, {}, {}};
+  if (array.GetDimensionCount() == 1) axes.shape = axes.chunk_shape = {1};
+  for (const auto& axis : array.GetDimensions()) axes.shape.push_back(static_cast<std::int64_t>(axis->GetSize()));
+  for (const GUInt64 size : array.GetBlockSize()) axes.chunk_shape.push_back(static_cast<std::int64_t>(size));
+  return axes;
+}
+
+void SourceVariable::note_late_option() {
+  if (*format->option_read_late != '\0' && late_option.empty())
+    late_option.AddString(present_value_of(format->option_read_late).c_str());
+}
+
+bool SourceVariable::late_option_has_changed() const {
+  return !late_option.empty() && present_value_of(format->option_read_late) != late_option[0];
+}
+
 std::string SourceVariable::traits() const {
+  if (array) {
+    std::string text = "array of " + std::to_string(type);
+    for (const std::int64_t size : axes.shape) text += ' ' + std::to_string(size);
+    return text;
+  }
   std::string text = path.stays_in_root() ? "" : structure("NBITS") + structure("SOURCE_COLOR_SPACE");
   // Only this tells a TIFF's mask of 0 and 1 from one of 0 and 255.
   if (path.passes_a_mask() && structure("NBITS") == "1")
     text += std::to_string(bands.front()->GetColorInterpretation());
+  if (format->is_a_database) {
+    int has_nodata = FALSE;
+    const double nodata = bands.front()->GetNoDataValue(&has_nodata);
+    if (has_nodata != FALSE) text += std::to_string(std::bit_cast<std::uint64_t>(nodata));
+  }
   for (const Extents& numbers : {blocks.shape, blocks.chunk_shape, Extents{type, std::ssize(bands)}}) {
     for (const std::int64_t number : numbers) text += ' ' + std::to_string(number);
   }
@@ -29,14 +88,14 @@ std::string SourceVariable::traits() const {
 }
 
 std::string SourceVariable::structure(const char* name) const {
-  const char* value = metadata->GetMetadataItem(name, "IMAGE_STRUCTURE");
-  GDALDataset* const dataset = bands.empty() ? nullptr : bands.front()->GetDataset();
+  const char* value = bands.front()->GetMetadataItem(name, "IMAGE_STRUCTURE");
+  GDALDataset* const dataset = bands.front()->GetDataset();
   if (value == nullptr && dataset != nullptr) value = dataset->GetMetadataItem(name, "IMAGE_STRUCTURE");
   return value == nullptr ? "" : value;
 }
 
 std::vector<GDALRasterBand*> SourceVariable::twins_in(GDALDataset& other) const {
-  SourceVariable twins{.path = path, .bands = {path.find_in(other)}};
+  SourceVariable twins{.format = format, .path = path, .bands = {path.find_in(other)}};
   GDALDataset* const dataset = twins.bands.front() == nullptr ? nullptr : twins.bands.front()->GetDataset();
   if (twins.bands.front() == nullptr) return {};
   for (int number = 2; dataset != nullptr && bands.size() > 1 && number <= dataset->GetRasterCount(); ++number) {

@@ -11,22 +11,27 @@ struct SourceVariable {
   const Format* format = nullptr;
   std::string container;               // the overview or mask file that holds them; empty for the handle's own
   BandPath path;                       // to the first
-  std::vector<GDALRasterBand*> bands;  // none for an array, which is then read as it is stored
+  std::vector<GDALRasterBand*> bands;  // or else
+  std::shared_ptr<GDALMDArray> array;  // which is read as it is stored
   CPLStringList late_option;           // the format's, as it was at the first request
   // For a format with such an option, and each band that has been read: whether the option was then as at the first
   // request. The driver keeps a band as it first decoded it.
   std::map<int, bool> read_as_at_first;
   bool own_source_read_otherwise = false;  // so that only spare handles still decode as at first
-  // Layers, rows and columns, with one of GDAL's blocks as the chunk; and the variable's metadata.
-  VariableDescriptor blocks;
+  VariableDescriptor blocks;               // layers, rows and columns, with one of GDAL's blocks as the chunk
+  VariableDescriptor axes;                 // an array's own, with a row axis before a single one
   GDALDataType type = GDT_Unknown;
-  GDALMajorObject* metadata = nullptr;
 
-  // Takes those three from the bands. False if their type or block size is not recognised.
+  // Takes those from the bands or the array. False if the type or the shape is not recognised.
+  bool describe() { return array ? describe_array() : describe_bands(); }
   bool describe_bands();
+  bool describe_array();
+  // Takes the present value of the format's late option for the first.
+  void note_late_option();
+  bool late_option_has_changed() const;
   // What tells variables apart that are found under one name, whenever the driver has read its options.
   std::string traits() const;
-  // An item of the IMAGE_STRUCTURE domain, of the variable or else of its dataset. Empty if there is none.
+  // An item of the IMAGE_STRUCTURE domain, of the bands or else of their dataset. Empty if there is none.
   std::string structure(const char* name) const;
   // On a network or in an archive, where even uncompressed data is worth keeping.
   bool slow_to_reach() const { return !file->name().on_disk(); }
@@ -45,6 +50,9 @@ struct SourceVariable {
   // The same bands in another handle on the file. Empty if it shows others.
   std::vector<GDALRasterBand*> twins_in(GDALDataset& other) const;
 };
+
+// With a row axis before a single one. The chunk is the array's block, which has zeros if the driver tells none.
+VariableDescriptor axes_of(const GDALMDArray& array, ElementType type);
 
 // Whether the band has a nodata value from an .aux.xml file.
 bool nodata_from_sidecar(GDALRasterBand& band);

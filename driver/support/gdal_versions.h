@@ -155,6 +155,9 @@ class ProxyDatasetBase : public GDALProxyDataset {
 #endif
 #if RCACHE_GDAL_SINCE(3, 7)
   GIntBig GetEstimatedRAMUsage() override { return RefUnderlyingDataset()->GetEstimatedRAMUsage(); }
+  bool SetQueryLoggerFunc(GDALQueryLoggerFunc logger, void* data) override {
+    return RefUnderlyingDataset()->SetQueryLoggerFunc(logger, data);
+  }
 #endif
 #if RCACHE_GDAL_SINCE(3, 12)
   CPLErr AddOverviews(const std::vector<GDALDataset*>& overviews, GDALProgressFunc progress, void* progress_data,

@@ -19,7 +19,9 @@
   LINE("WEBP", "", kWebpFormat, kNothingToGain)           \
   LINE("HDF5", "HDF5Image", kHdf5Format, kCube)           \
   LINE("HDF5Image", "HDF5", kHdf5Format, kCube)           \
-  LINE("Zarr", "", kZarrFormat, kCubeOfFiles)
+  LINE("Zarr", "", kZarrFormat, kCubeOfFiles)             \
+  LINE("MBTiles", "", kTilesFormat, kCheapBlocks)         \
+  LINE("GPKG", "", kTilesFormat, kCheapBlocks)
 
 namespace rcache {
 
@@ -31,5 +33,10 @@ struct WrappedDriver {
 
 #define RCACHE_ROW(driver, other_name, format, stake) WrappedDriver{driver, other_name, Admission::stake},
 inline constexpr std::array kWrappedDrivers = {RCACHE_FORMATS(RCACHE_ROW)};
+
+// Those whose multidimensional opens are wrapped too.
+inline constexpr std::array kArrayDrivers = {
+    WrappedDriver{"netCDF", "", Admission::kCube}, WrappedDriver{"GRIB", "", Admission::kLayersOfArrays},
+    WrappedDriver{"HDF5", "HDF5Image", Admission::kCube}, WrappedDriver{"Zarr", "", Admission::kCubeOfFiles}};
 
 }  // namespace rcache

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from osgeo import gdal
 
+from array_reading import VIEWS
 from dice import Dice
 from reading import BUFFER_TYPES
 from samples import SIDECARS
@@ -68,6 +69,8 @@ OPEN_OPTIONS = {
     "nc": {"HONOUR_VALID_RANGE": ["NO"], "IGNORE_XY_AXIS_NAME_CHECKS": ["YES"], "VARIABLES_AS_BANDS": ["YES"]},
     "jp2": {"STRICT": ["NO"], "USE_TILE_AS_BLOCK": ["YES"]},
     "jpg": {"USE_INTERNAL_OVERVIEWS": ["NO"]},
+    "gpkg": {"BAND_COUNT": ["1", "3", "4"], "ZOOM_LEVEL": ["0"], "USE_TILE_EXTENT": ["YES"], "MINX": ["10.055"]},
+    "mbtiles": {"BAND_COUNT": ["1", "3"], "USE_BOUNDS": ["NO"]},
     "zarr": {"USE_ZMETADATA": ["NO"]},
 }
 PLUGIN_SETTINGS = {
@@ -132,7 +135,7 @@ class Author:
         options, settings = {}, {}
         if not plain:
             options = dice.some(0.12, OPEN_OPTIONS.get(self.kind, {}))
-            options |= dice.some(0.15 if self.kind in ("tif", "jp2", "img") else 0.03, {"OVERVIEW_LEVEL": LEVELS})
+            options |= dice.some(0.15 if self.kind in ("tif", "jp2", "img", "gpkg") else 0.03, {"OVERVIEW_LEVEL": LEVELS})
             settings = self.settings() if dice.chance(0.5) else {}
         if self.server and self.server.token:
             settings["GDAL_HTTP_HEADERS"] = f"X-Token: {self.server.token}"
@@ -259,6 +262,61 @@ class Author:
         self.close_all()
 
 
+class ArrayAuthor(Author):
+    """Reads through the multidimensional API too."""
+
+    ARRAYS = (10, 11)  # the handles
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.arrays = set()
+
+    def open_array(self, handle, plain=False):
+        dice = self.dice
+        settings = {} if plain or dice.chance(0.5) else dict(self.settings())
+        if self.server and self.server.token:
+            settings["GDAL_HTTP_HEADERS"] = f"X-Token: {self.server.token}"
+        drivers = ["RCACHE", "HDF5"] if self.kind == "nc" and dice.chance(0.25) else None
+        self.add("open_array", handle=handle, drivers=drivers, outlives=dice.chance(0.3), settings=settings)
+        self.arrays.add(handle)
+
+    def close_all(self):
+        super().close_all()
+        self.arrays.clear()
+
+    def use(self):
+        dice = self.dice
+        if dice.chance(0.25):
+            return super().use()
+        handle = dice.choice(self.ARRAYS)
+        if handle not in self.arrays or dice.chance(0.1):
+            self.open_array(handle)
+        view = dice.choice(list(VIEWS)) if dice.chance(0.25) else None
+        block = dice.randrange(10**6) if dice.chance(0.8) else None
+        match dice.pick(*["read"] * 12, "advise", "advise", "array_statistics", "array_as_bands", "describe_array"):
+            case "read":
+                how = dice.some(0.4, {"buffer_type": BUFFER_TYPES, "layout": ["gaps", "reversed", "transposed"]})
+                steps = dice.pick((1,), (1, 2, 7), (1, 1, -1, -3, 2), (1, 1, 0))
+                self.add("read_array", handle=handle, view=view, block=block, steps=steps, **how)
+            case "advise" if not self.sample.damage:
+                self.add("advise_array", handle=handle, block=block)
+            case "array_statistics":
+                self.add("array_statistics", handle=handle, view=view)
+            case "array_as_bands" | "describe_array" as action:
+                self.add(action, handle=handle)
+        return None
+
+    def read_during_outage(self):
+        self.open_array(self.ARRAYS[0], plain=True)
+        for _ in range(self.dice.randint(1, 3)):
+            self.add("read_array", handle=self.ARRAYS[0], block=self.dice.randrange(10**6))
+
+    def look_afresh(self):
+        self.open_array(self.ARRAYS[0], plain=True)
+        self.add("read_array", handle=self.ARRAYS[0])
+        super().look_afresh()
+
+
 def draw_server(dice, sample):
     server = Behaviour(validators=dice.pick(("ETag", "Last-Modified"), ("ETag",), ("Last-Modified",), ()))
     match dice.pick(
@@ -293,7 +351,9 @@ def draw(seed, sample):
         if server.one_at_a_time:
             environment |= {"GDAL_HTTP_MULTIRANGE": "SERIAL"}
 
-    first = Author(dice, sample, place, server)
+    has_arrays = sample.file.endswith((".nc", ".h5", ".zarr", ".grb2"))
+    author = ArrayAuthor if has_arrays and Dice(f"{seed} arrays").chance(0.4) else Author
+    first = author(dice, sample, place, server)
     if place == "disk" and dice.chance(0.2):
         first.add("add_sidecar", source=dice.choice(SIDECARS))
     if dice.chance(0.9):
@@ -309,7 +369,7 @@ def draw(seed, sample):
         first.add("configure")
     first.look_afresh()
 
-    second = Author(dice, sample, place, server)
+    second = author(dice, sample, place, server)
     second.usual_name = first.usual_name
     second.look_afresh()
     second.add("list_files")

@@ -21,6 +21,7 @@ WRITERS = {
     write_gdal.webp: (2, "WEBP", []),
     write_gdal.jpeg2000: (3, "JP2OpenJPEG", []),
     write_gdal.grib: (5, "GRIB", []),
+    write_gdal.tile_database: (7, "GPKG", []),
     write_gdal.hfa: (2, "HFA", []),
     write_gdal.hdf4: (3, "HDF4Image", []),
     write_gdal.gdal_netcdf: (4, "netCDF", []),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from osgeo import gdal
 
+import array_reading
 import reading
 from damage import zarr_chunks
 from server import OUTAGE_IS_OVER
@@ -153,6 +154,56 @@ class Session:
             self.outcome.defined = False
             raise NoHandleError
 
+    def _note_open(self, handle):
+        """libhdf4 and libhdf5 give a new handle what they remember of a file that is still open."""
+        if self.stale and self.file.suffix in (".nc", ".h5", ".hdf"):
+            self.stale.add(handle)
+            self.outcome.defined = False
+
+    def _array(self, handle, view=None):
+        array = self._dataset(handle, needs_pixels=False).array
+        if view and array_reading.can_be_read(array):
+            array = array_reading.VIEWS[view](array)
+        if not array_reading.can_be_read(array):
+            raise NoHandleError
+        return array
+
+    def open_array(self, handle, drivers=(), outlives=False, settings=None):
+        self.close(handle)
+        with configured(settings or {}):
+            flags = gdal.OF_MULTIDIM_RASTER | gdal.OF_VERBOSE_ERROR
+            dataset = gdal.OpenEx(self.path, flags, allowed_drivers=list(drivers))
+            array = dataset and array_reading.largest_array(dataset.GetRootGroup())
+        self._note_open(handle)
+        if array is None:
+            return None
+        self.handles[handle] = array_reading.ArrayHandle(array, None if outlives else dataset)
+        return dataset.GetDriver().ShortName, array_reading.shape_of(array)
+
+    def read_array(self, handle, view=None, block=None, steps=(1,), **how):
+        array = self._array(handle, view)
+        block = array_reading.find_block(array, block, steps)
+        self.outcome.call = str(block)
+        return array_reading.read(array, block, **how)
+
+    def advise_array(self, handle, block=None):
+        array = self._array(handle)
+        return array.AdviseRead(*array_reading.find_block(array, block)[:2])
+
+    def array_statistics(self, handle, view=None):
+        self._may_write_sidecar(handle)
+        found = self._array(handle, view).GetStatistics(False, True)
+        return found and repr((found.min, found.max, found.mean, found.std_dev, found.valid_count))
+
+    def array_as_bands(self, handle):
+        array = self._array(handle)
+        rank = array.GetDimensionCount()
+        dataset = array.AsClassicDataset(rank - 1, max(rank - 2, 0))
+        return dataset and reading.pixels(dataset.ReadRaster(), dataset.GetRasterBand(1).DataType)
+
+    def describe_array(self, handle):
+        return array_reading.describe(self._array(handle))
+
     def open(self, handle, name, options=None, settings=None):
         self.close(handle)
         options = [f"{key}={value}" for key, value in (options or {}).items()]
@@ -160,10 +211,7 @@ class Session:
             dataset = gdal.OpenEx(
                 name.format(path=self.path), gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options
             )
-        # libhdf4 and libhdf5 give a new handle what they remember of a file that is still open.
-        if self.stale and self.file.suffix in (".nc", ".h5", ".hdf"):
-            self.stale.add(handle)
-            self.outcome.defined = False
+        self._note_open(handle)
         if dataset is None:
             return None
         self.handles[handle] = dataset

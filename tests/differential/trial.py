@@ -28,6 +28,9 @@ DECODING = {
     "extremes",
     "histogram",
     "translate",
+    "read_array",
+    "array_statistics",
+    "array_as_bands",
 }
 
 

@@ -1,6 +1,7 @@
 """Files as Python's array libraries write them. Each is imported where it is used, since some may be missing."""
 
 import numpy as np
+from osgeo import gdal
 
 from conventions import grid
 
@@ -166,6 +167,8 @@ def zarr(plan, folder):
         encoding |= {"compressors": plan.choice(codecs)}
         reverse = zarr.codecs.TransposeCodec(order=range(values.ndim)[::-1])
         encoding |= plan.some(0.2, {"filters": [[reverse]], "serializer": [zarr.codecs.BytesCodec(endian="big")]})
+        if plan.chance(0.3 * (int(gdal.VersionInfo()) >= 3130000)):
+            encoding["shards"] = tuple(side * plan.pick(1, 2, 3) for side in encoding["chunks"])
     group = zarr.open_group(folder / "a.zarr", mode="w", zarr_format=version)
     stored = group.create_array("v", shape=values.shape, dtype=values.dtype, **plan.note("encoding", encoding))
     part = written_part(plan, values.shape)

@@ -126,6 +126,19 @@ def grib(plan, folder):
     return "a.grb2", PLAIN
 
 
+def tile_database(plan, folder):
+    """The tiles of MBTiles lie on a grid of their own, so that its blocks straddle them."""
+    name = plan.pick("a.gpkg", "a.gpkg", "a.mbtiles")
+    dtype = plan.pick("u1", "u1", "u1", "i2", "u2", "f4") if name == "a.gpkg" else "u1"
+    dataset = image(plan, dtype, plan.pick(1, 2, 3, 4) if dtype == "u1" else 1, large=0.5, nodata=0.3)
+    dataset.SetGeoTransform([10, 0.01, 0, 40, 0, -0.01])
+    options = plan.some(0.7, {"TILE_FORMAT": ["PNG", "PNG8", "JPEG", "WEBP"]}) if dtype == "u1" else {}
+    options |= plan.some(0.5, {"BLOCKSIZE": [64, 128]})
+    save(plan, "GPKG" if name == "a.gpkg" else "MBTiles", folder / name, dataset, options)
+    add_overviews(plan, folder / name)
+    return name, [*PLAIN * 3, *["GPKG:{path}:a"] * (name == "a.gpkg")]
+
+
 def hfa(plan, folder):
     dataset = image(plan, plan.choice(COMMON_TYPES), plan.pick(1, 3))
     save(plan, "HFA", folder / "a.img", dataset, plan.some(0.7, {"COMPRESSED": ["YES"], "BLOCKSIZE": [32, 128]}))

@@ -14,15 +14,18 @@ CONSIDERED = {
         BeginAsyncReader ComputeRasterMinMaxLocation DropCache EndAsyncReader GetDriverName GetExtent
         GetExtentWGS84LongLat GetSpatialRefVectorOnly""",
     "GDAL's own code goes through the layers, which are forwarded": """
-        AbortSQL ExecuteSQL GetLayerByName GetNextFeature IsLayerPrivate ReleaseResultSet ResetReading""",
+        GetNextFeature IsLayerPrivate ResetReading""",
+    "GDAL's own code goes through the wrapped array or group, and no wrapped driver overrides it": """
+        AsClassicDataset ComputeStatistics CopyFrom GetMask GetProcessingChunkSize GetResampled GetStatistics GetView
+        ProcessPerChunk Read Transpose""",
+    "only a change to the file calls it": """
+        Deleted NotifyChildrenOfDeletion NotifyChildrenOfRenaming ParentDeleted ParentRenamed""",
     "the wrapper holds the same value as its source": "CanBeCloned GetDescription",
     "it writes, and only read-only handles are wrapped": """
-        AddBand AddFieldDomain AddRelationship CommitTransaction CopyLayer CreateLayer DeleteFieldDomain DeleteLayer
-        DeleteRelationship EmitErrorMessageIfWriteNotSupported ICreateLayer RollbackTransaction StartTransaction
+        AddBand AddFieldDomain AddRelationship CopyLayer CreateLayer DeleteFieldDomain DeleteLayer
+        DeleteRelationship EmitErrorMessageIfWriteNotSupported ICreateLayer
         UpdateFieldDomain UpdateRelationship""",
-    "no wrapped driver overrides it": """
-        GetFieldDomain GetFieldDomainNames GetRelationship GetRelationshipNames GetStyleTable SetQueryLoggerFunc
-        SetStyleTable SetStyleTableDirectly""",
+    "no wrapped driver overrides it": "GetStyleTable SetStyleTable SetStyleTableDirectly",
 }
 
 
@@ -30,12 +33,12 @@ def inherited_methods(compiler, flags):
     """The slots of the wrappers' virtual tables that GDAL's base classes still fill."""
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "classes")
-        source = '#include "cached_band.h"\n#include "cached_dataset.h"\n'
+        source = "".join(f'#include "cached_{name}.h"\n' for name in ("band", "dataset", "group"))
         command = [compiler, *flags, "-std=c++20", "-fsyntax-only", f"-fdump-lang-class={dump}", "-x", "c++", "-"]
         subprocess.run(command, input=source, text=True, check=True)
-        tables = re.findall(r"^Vtable for rcache::Cached(?:Band|Dataset)\n(.*?)\n\n", dump.read_text(), re.M | re.S)
-    assert len(tables) == 2
-    return set(re.findall(r"\)GDAL(?:Dataset|RasterBand|MajorObject)::(\w+)", "\n".join(tables)))
+        tables = re.findall(r"^Vtable for rcache::Cached[A-Za-z]+\n(.*?)\n\n", dump.read_text(), re.M | re.S)
+    assert len(tables) == 5
+    return set(re.findall(r"\)GDAL(?!Proxy)\w+::(\w+)", "\n".join(tables)))
 
 
 if __name__ == "__main__":

@@ -9,12 +9,13 @@
 // The bytes are either the stored chunk, or what its outermost compressor was given.
 void rcache::fuzz(FuzzInput input) {
   std::vector<Codec> codecs(static_cast<std::size_t>(input.below(5)));
-  for (Codec& codec : codecs) codec = static_cast<Codec>(input.below(4));
+  for (Codec& codec : codecs) codec = static_cast<Codec>(input.below(static_cast<int>(Codec::kCrc32c) + 1));
+  if (!std::ranges::all_of(codecs, can_decode)) return;
   DecodedChunk::Elements elements{1 + input.below(300), std::int64_t{1} << input.below(4), input.below(2) == 0};
   const bool compress = input.below(2) == 0 && !codecs.empty();
   const std::int64_t first = input.below(elements.count);
   std::string stored(input.rest);
-  if (compress && codecs.back() != Codec::kShuffle && codecs.back() != Codec::kFletcher32) {
+  if (compress && (codecs.back() == Codec::kDeflate || codecs.back() == Codec::kZstd)) {
     static libdeflate_compressor* const deflater = libdeflate_alloc_compressor(1);
     const std::string_view plain = input.rest;
     stored.resize(2 * plain.size() + 1000);

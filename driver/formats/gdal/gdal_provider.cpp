@@ -206,7 +206,6 @@ Route through_driver(Route route, const SourceVariable& source, VariableDescript
   if (access == GdalProvider::Access::kStream && source.file->open_raised_messages()) {
     return Route::bypass("the driver warns of its header each time that it starts from the top");
   }
-  if (source.bands.empty()) return Route::bypass(reason);
   if (source.slow_to_reach() && access != GdalProvider::Access::kStream &&
       access != GdalProvider::Access::kBlockByBlock) {
     route.provider = std::make_unique<WindowProvider>(route, source, std::move(descriptor), library_cache);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -36,8 +37,9 @@ class Hdf5Id {
 // Where a chunk lies in the file.
 struct ChunkAddress {
   std::uint64_t offset = 0;
-  std::uint64_t size = 0;
+  std::uint64_t size = 0;  // 0 if it is absent
   std::uint32_t skipped_filters = 0;
+  std::array<std::byte, 8> fill_value{};  // of an absent one
 
   bool lies_within(std::int64_t file_size) const {
     const auto end = static_cast<std::uint64_t>(file_size);

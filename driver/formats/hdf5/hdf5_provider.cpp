@@ -1,7 +1,5 @@
 #include "hdf5_provider.h"
 
-#include <numeric>
-
 #include "kernels.h"
 
 namespace rcache {
@@ -13,31 +11,17 @@ constexpr std::int64_t kOpenFileBytes = std::int64_t{768} << 10;
 // Deeper than any chunk index.
 constexpr int kMostIndexLevels = 8;
 
-// A chunk is stored at its full size even at an edge. Gives the position there of a layer of the chunk as cut.
-std::int64_t stored_layer(std::int64_t layer, const Extents& cut_shape, const Extents& full_shape) {
-  std::int64_t position = 0;
-  std::int64_t stride = 1;
-  for (std::size_t axis = cut_shape.size() - 2; axis-- > 0;) {
-    position += layer % cut_shape[axis] * stride;
-    layer /= cut_shape[axis];
-    stride *= full_shape[axis];
-  }
-  return position;
-}
-
-std::vector<hsize_t> origin_of(const ChunkRegion& chunk) { return {chunk.offsets.begin(), chunk.offsets.end()}; }
-
 }  // namespace
 
-std::int64_t Hdf5Provider::stored_elements() const {
-  const Extents& shape = variable_->stored.chunk_shape;
-  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+std::vector<hsize_t> Hdf5Provider::origin_of(const ChunkRegion& chunk) const {
+  return {chunk.offsets.begin() + (variable_->one_row ? 1 : 0), chunk.offsets.end()};
 }
 
 std::int64_t Hdf5Provider::number_of(const std::vector<hsize_t>& origin) const {
   std::int64_t number = 0;
   for (std::size_t axis = 0; axis < origin.size(); ++axis) {
-    const GridAxis grid{variable_->stored.shape[axis], variable_->stored.chunk_shape[axis]};
+    const std::size_t stored_axis = axis + (variable_->one_row ? 1 : 0);
+    const GridAxis grid{variable_->stored.shape[stored_axis], variable_->stored.chunk_shape[stored_axis]};
     number = number * grid.chunks() + grid.chunk_of(static_cast<std::int64_t>(origin[axis]));
   }
   return number;
@@ -86,43 +70,19 @@ void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
 
 void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
-  const Hdf5Variable& variable = *variable_;
-  ChunkAddress address;
-  const std::optional<DecodedChunk> decoded = decode(origin_of(chunk), address);
-
-  const std::int64_t size = grid.element_size();
-  const std::int64_t layer_elements = part.rows.count * part.columns.count;
-  for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
-    std::byte* const to = target.data() + (layer - part.layers.start) * layer_elements * size;
-    if (decoded) {
-      const std::int64_t top = stored_layer(layer, chunk.shape, variable.stored.chunk_shape) * grid.rows().step;
-      for (std::int64_t row = part.rows.start; row < part.rows.end(); ++row) {
-        std::byte* const line = to + (row - part.rows.start) * part.columns.count * size;
-        decoded->take((top + row) * grid.columns().step + part.columns.start, part.columns.count, line);
-      }
-    } else {
-      copy_strided(reinterpret_cast<const std::byte*>(&address.offset), 0, size, layer_elements, to);
-    }
-  }
-}
-
-// Gives nothing for an absent chunk.
-std::optional<DecodedChunk> Hdf5Provider::decode(const std::vector<hsize_t>& origin, ChunkAddress& address) {
-  const Hdf5Variable& variable = *variable_;
   RawFile file(version_, remote_.get());
-  address = address_of(file, origin);
+  const ChunkAddress address = address_of(file, origin_of(chunk));
   const bool present = address.size > 0;
   if (present && !address.lies_within(file.size())) throw DamagedChunk("it lies beyond the end of the file");
   Buffer stored = Buffer::scratch(static_cast<std::int64_t>(address.size));
   if (present) file.read(address.offset, stored.span());
   file.require_unchanged();
-  if (!present) return std::nullopt;
-  std::vector<Codec> codecs;
-  for (std::size_t position = 0; position < variable.codecs.size(); ++position) {
-    if ((address.skipped_filters >> position & 1U) == 0) codecs.push_back(variable.codecs[position]);
+  if (!present) return copy_strided(address.fill_value.data(), 0, grid.element_size(), part.elements(), target.data());
+  ChunkCoding coding{{}, variable_->big_endian};
+  for (std::size_t position = 0; position < variable_->codecs.size(); ++position) {
+    if ((address.skipped_filters >> position & 1U) == 0) coding.codecs.push_back(variable_->codecs[position]);
   }
-  return DecodedChunk(std::move(stored), codecs,
-                      {stored_elements(), size_of(variable.stored.type), variable.big_endian});
+  coding.decode(std::move(stored), grid, chunk, part, target);
 }
 
 // Needs the lock.
@@ -145,7 +105,7 @@ ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>&
   std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);
   if (!address) {
     address.emplace();
-    if (!session.read_fill_value(dataset_.get(), origin, std::as_writable_bytes(std::span(&address->offset, 1)))) {
+    if (!session.read_fill_value(dataset_.get(), origin, address->fill_value)) {
       file.require_unchanged();
       throw DamagedChunk("the chunk index cannot be read");
     }

@@ -31,17 +31,15 @@ class Hdf5Provider final : public PartProvider {
     return grid.chunk_box().layers.count == 1 || grid.chunk_bytes() <= 64 * Admission::kMiB;
   }
   std::int64_t working_bytes(const ChunkGrid& /*grid*/) const override {
-    return stored_elements() * size_of(variable_->stored.type) * 7 / 4;
+    return ChunkCoding::working_bytes(variable_->stored);
   }
 
  private:
-  std::int64_t stored_elements() const;
+  std::vector<hsize_t> origin_of(const ChunkRegion& chunk) const;
   std::int64_t number_of(const std::vector<hsize_t>& origin) const;
   void open_dataset(Hdf5Session& session);
   void locate_together(std::vector<std::vector<hsize_t>> origins);
-  // For an absent chunk, the size is 0 and the offset's bytes hold the fill value.
   ChunkAddress address_of(RawFile& file, const std::vector<hsize_t>& origin);
-  std::optional<DecodedChunk> decode(const std::vector<hsize_t>& origin, ChunkAddress& address);
 
   ChunkTable& table_;
   const FileVersion version_;

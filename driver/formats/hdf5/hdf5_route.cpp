@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "array_provider.h"
 #include "gdal_provider.h"
 #include "gdal_versions.h"
 #include "hdf5_provider.h"
@@ -16,6 +17,7 @@ using Storage = Hdf5Variable::Storage;
 struct Library {
   std::int64_t cache_bytes;                 // for each variable
   std::int64_t largest_chunk_decoded_once;  // when the driver reads all of its layers
+  bool converts = false;
 };
 
 // What GDAL fetches at least. Going up through a larger chunk, as the netCDF driver does, would take many requests.
@@ -23,7 +25,7 @@ constexpr std::int64_t kDownloadBytes = 16 << 10;
 
 // One of netCDF's blocks can straddle two chunks.
 constexpr Library kNetcdf = {16 << 20, 8 << 20};
-constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20};
+constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20, true};
 
 bool is_classic_netcdf(RawFile& file) {
   std::array<char, 3> magic{};
@@ -53,13 +55,13 @@ struct Inspection {
     const VariableDescriptor bands = source.in_blocks(1);
     view.in_one_file = variable.storage != Storage::kUnknown;
     view.filtered = variable.storage == Storage::kFiltered;
-    view.axes_are_the_bands = variable.has_shape_of(bands);
+    view.axes_are_the_bands = source.array ? variable.stored.shape == source.axes.shape : variable.has_shape_of(bands);
     view.obstacle = variable.obstacle;
     if (!view.obstacle.empty()) return dataset;
-    // Drivers show some integers with another sign, and leave their bits alone.
-    const bool integers = std::max(bands.type, variable.stored.type) <= ElementType::kInt64;
+    // Drivers show some integers as bands of another sign, and leave their bits alone.
+    const bool integers = !source.array && std::max(bands.type, variable.stored.type) <= ElementType::kInt64;
     if (integers ? size_of(bands.type) != size_of(variable.stored.type) : bands.type != variable.stored.type) {
-      view.obstacle = "the driver converts its data type";
+      view.obstacle = kOtherType;
     }
     if (place_of(source.file->name().path) == Place::kArchive) view.obstacle = kInAnArchive;
     return dataset;
@@ -70,7 +72,7 @@ struct Inspection {
 
 void inspect_netcdf(const Inspection& inspection) {
   const auto& [source, product, file, view] = inspection;
-  view.unrepeatable = !source.bands.empty() && may_be_longitude(*source.metadata);
+  view.unrepeatable = !source.array && may_be_longitude(*source.bands.front());
   if (is_classic_netcdf(file)) {
     view.in_one_file = true;
     view.obstacle = "it is not stored in chunks";
@@ -83,7 +85,7 @@ void inspect_netcdf(const Inspection& inspection) {
     const Hdf5Id root = session.open();
     const Hdf5Id dataset = inspection.open(root, find_netcdf_variable(root.get(), source));
     if (!dataset.valid() || !Admission::keeps(view.filtered, source.slow_to_reach()) || view.unrepeatable ||
-        source.bands.empty())
+        source.array)
       return;
     view.axes_are_the_bands = view.axes_are_the_bands && bands_come_first(dataset.get(), source);
     if (inspection.may_decode()) find_nodata_rule(dataset.get(), source, view);
@@ -112,10 +114,11 @@ std::string find_hdf5_dataset(hid_t file, const std::string& selector) {
 void inspect_hdf5(const Inspection& inspection) {
   const auto& [source, product, file, view] = inspection;
   if (!Hdf5Session::available(source.file->cache())) return;
-  // For a file with one image, too, the driver describes the dataset by the image's own name.
-  const std::string selector = DatasetName::parse(source.file->dataset().GetDescription()).selector;
   Hdf5Session session(file);
   const Hdf5Id root = session.open();
+  if (source.array) return static_cast<void>(inspection.open(root, source.array->GetFullName()));
+  // For a file with one image, too, the driver describes the dataset by the image's own name.
+  const std::string selector = DatasetName::parse(source.file->dataset().GetDescription()).selector;
   if (!inspection.open(root, find_hdf5_dataset(root.get(), selector)).valid()) return;
   // HDF-EOS names its axes, and the driver follows their order.
   const Extents& shape = view.variable->stored.shape;
@@ -136,6 +139,13 @@ VariableDescriptor chunks_through_driver(const Hdf5View& view, const SourceVaria
   VariableDescriptor stored = view.variable->stored;
   stored.type = blocks.type;
   return ChunkGrid(stored).chunk_bytes() > largest_chunk ? blocks : stored;
+}
+
+// A library may itself convert an array's elements to the buffer's type.
+Route::Conversions conversions_of(const Library& library, const Route& route, const Hdf5Variable& variable) {
+  using enum Route::Conversions;
+  if (!library.converts) return kAll;
+  return route.direct && !variable.big_endian ? kLossless : kNone;
 }
 
 // Nothing that a driver in doubt has said or decoded is shared.
@@ -168,6 +178,13 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   if (view->in_one_file) route.codec = view->filtered ? view->variable->filter_names : "none";
   // The same for every name of the variable.
   if (view->variable) route.key.label = view->variable->path;
+  if (!obstacle.empty() && source.array) {
+    if (!view->axes_are_the_bands || !view->variable->has_plain_type ||
+        view->variable->stored.type != source.blocks.type)
+      return Route::bypass(obstacle);
+    route.conversions = conversions_of(library, route, *view->variable);
+    return array_through_driver(std::move(route), source, view->variable->stored, obstacle, library.cache_bytes);
+  }
   if (!obstacle.empty()) {
     return through_driver(std::move(route), source,
                           chunks_through_driver(*view, source, library.largest_chunk_decoded_once),
@@ -178,6 +195,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
       std::make_unique<Hdf5Provider>(source.file->cache(), source.file->version(), view->variable, options.threads);
   route.direct = true;
   route.reason = route.codec;
+  route.conversions = conversions_of(library, route, *view->variable);
   route.chunks_are_cheap = ChunkGrid(view->variable->stored).chunk_box().layers.count == 1;
   route.upside_down = view->upside_down;
   route.nodata_rule = view->nodata_rule;
@@ -208,7 +226,8 @@ const Format kNetcdfFormat = {
     .options_read_at_open =
         "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
         "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
-    .library_shares_files = true};
-const Format kHdf5Format = {route_hdf5};
+    .library_shares_files = true,
+    .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true}};
+const Format kHdf5Format = {.route = route_hdf5, .arrays = {.are_wrapped = true}};
 
 }  // namespace rcache

@@ -5,6 +5,7 @@
 namespace rcache {
 namespace {
 
+constexpr H5Z_filter_t kBloscFilter = 32001;
 constexpr H5Z_filter_t kZstdFilter = 32015;
 constexpr std::int64_t kBytesPerAddress = 64;
 // Beyond this, the index starts afresh: looking an address up again costs little beside decoding its chunk.
@@ -35,7 +36,7 @@ void Hdf5Variable::remember(std::int64_t chunk, const ChunkAddress& address) {
 std::int64_t Hdf5Variable::bytes() const { return 1024 + kBytesPerAddress * index_size_; }
 
 bool Hdf5Variable::has_shape_of(const VariableDescriptor& bands) const {
-  if (stored.shape.empty()) return false;
+  if (stored.shape.empty() || one_row) return false;
   const ChunkGrid grid(stored);
   return bands.shape == Extents{grid.layer_count(), grid.rows().size, grid.columns().size};
 }
@@ -57,14 +58,17 @@ Hdf5Variable::Hdf5Variable(hid_t dataset, std::string path_in_file) : path(std::
   const std::size_t rank = shape.size();
   std::vector<hsize_t> chunk(rank);
   const std::size_t element_size = H5Tget_size(Hdf5Id(H5Dget_type(dataset)).get());
-  if (rank < 2 || H5Pget_chunk(creation.get(), static_cast<int>(rank), chunk.data()) < 0 || product_of(chunk) == 0 ||
+  if (rank == 0 || H5Pget_chunk(creation.get(), static_cast<int>(rank), chunk.data()) < 0 || product_of(chunk) == 0 ||
       product_of(shape) == 0 || product_of(chunk) * static_cast<double>(element_size) > kLargestChunkBytes) {
     obstacle = "its axes are not those of the bands";
     return;
   }
   stored = {.shape = {shape.begin(), shape.end()}, .chunk_shape = {chunk.begin(), chunk.end()}};
+  one_row = rank == 1;
+  for (Extents* const axes : {&stored.shape, &stored.chunk_shape}) axes->insert(axes->begin(), one_row ? 1 : 0, 1);
   obstacle = inspect_filters(creation.get(), element_size);
-  if (obstacle.empty()) obstacle = inspect_type(dataset);
+  has_plain_type = inspect_type(dataset);
+  if (obstacle.empty() && !has_plain_type) obstacle = kOtherType;
 }
 
 std::string Hdf5Variable::inspect_filters(hid_t creation, std::size_t element_size) {
@@ -77,9 +81,11 @@ std::string Hdf5Variable::inspect_filters(hid_t creation, std::size_t element_si
     const H5Z_filter_t filter =
         H5Pget_filter2(creation, static_cast<unsigned>(position), &flags, &values, &first_value, 0, nullptr, nullptr);
     const std::size_t known = codecs.size();
-    // Where libhdf5 has no zstd plugin, stock GDAL cannot read the variable either.
-    if (filter == H5Z_FILTER_DEFLATE || (filter == kZstdFilter && H5Zfilter_avail(filter) > 0)) {
-      codecs.push_back(filter == kZstdFilter ? Codec::kZstd : Codec::kDeflate);
+    const Codec of_plugin = filter == kZstdFilter ? Codec::kZstd : Codec::kBlosc;
+    // Where libhdf5 has no plugin for a filter, stock GDAL cannot read the variable either.
+    if (filter == H5Z_FILTER_DEFLATE ||
+        ((filter == kZstdFilter || filter == kBloscFilter) && H5Zfilter_avail(filter) > 0 && can_decode(of_plugin))) {
+      codecs.push_back(filter == H5Z_FILTER_DEFLATE ? Codec::kDeflate : of_plugin);
       if (++compressors > 1) found = "it is compressed twice";
     } else if (filter == H5Z_FILTER_SHUFFLE && first_value == element_size) {
       codecs.push_back(Codec::kShuffle);
@@ -96,7 +102,7 @@ std::string Hdf5Variable::inspect_filters(hid_t creation, std::size_t element_si
                                                                                : found;
 }
 
-std::string Hdf5Variable::inspect_type(hid_t dataset) {
+bool Hdf5Variable::inspect_type(hid_t dataset) {
   const Hdf5Id type(H5Dget_type(dataset));
   using enum ElementType;
   for (const auto& [element, little, big] :
@@ -107,9 +113,9 @@ std::string Hdf5Variable::inspect_type(hid_t dataset) {
         std::tuple{kFloat32, H5T_IEEE_F32LE, H5T_IEEE_F32BE}, std::tuple{kFloat64, H5T_IEEE_F64LE, H5T_IEEE_F64BE}}) {
     big_endian = H5Tequal(type.get(), big) > 0;
     stored.type = element;
-    if (big_endian || H5Tequal(type.get(), little) > 0) return {};
+    if (big_endian || H5Tequal(type.get(), little) > 0) return true;
   }
-  return "the driver converts its data type";
+  return false;
 }
 
 }  // namespace rcache

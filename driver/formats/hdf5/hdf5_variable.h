@@ -15,6 +15,8 @@
 
 namespace rcache {
 
+constexpr const char* kOtherType = "the driver converts its data type";
+
 // How a netCDF-4 or HDF5 variable is stored: found out once for all handles, from the file's bytes alone.
 struct Hdf5Variable final : ProductNotes {
   enum class Storage : std::uint8_t { kUnknown, kUnfiltered, kFiltered };
@@ -23,8 +25,10 @@ struct Hdf5Variable final : ProductNotes {
 
   const std::string path;
   Storage storage = Storage::kUnknown;
-  VariableDescriptor stored;  // without axes unless it lies in chunks of two or more
-  std::string obstacle;       // to direct decoding; empty if there is none
+  VariableDescriptor stored;    // without axes unless it lies in chunks
+  bool one_row = false;         // it has one axis, and `stored` has a row axis before that
+  bool has_plain_type = false;  // so that `stored` tells it
+  std::string obstacle;         // to direct decoding; empty if there is none
 
   std::string filter_names;
   std::vector<Codec> codecs;
@@ -41,19 +45,19 @@ struct Hdf5Variable final : ProductNotes {
 
  private:
   std::string inspect_filters(hid_t creation, std::size_t element_size);
-  std::string inspect_type(hid_t dataset);
+  bool inspect_type(hid_t dataset);
 
   std::mutex mutex_;
   std::unordered_map<std::int64_t, ChunkAddress> index_;
   std::atomic<std::int64_t> index_size_ = 0;
 };
 
-// How a driver, with its options, shows a variable as bands.
+// How a driver, with its options, shows a variable as bands or as an array.
 struct Hdf5View final : ProductNotes {
   std::shared_ptr<Hdf5Variable> variable;  // none if it was not found
   bool in_one_file = false;                // it is known not to have data elsewhere
   bool filtered = false;
-  bool axes_are_the_bands = false;
+  bool axes_are_the_bands = false;  // or those of the array
   // The driver's answers depend on the order of reading, so none of them may be cached.
   bool unrepeatable = false;
   std::string obstacle;  // to direct decoding; empty if there is none

@@ -121,7 +121,12 @@ bool geotransform_is_from_coordinates(const SourceFile& file) {
 }  // namespace
 
 std::string find_netcdf_variable(hid_t file, const SourceVariable& source) {
-  const char* const shown = source.metadata->GetMetadataItem("NETCDF_VARNAME");
+  const auto as_stored = [file](const std::string& path) {
+    const std::string renamed = std::string(path).insert(path.rfind('/') + 1, kNotACoordinate);
+    return H5Lexists(file, renamed.c_str(), H5P_DEFAULT) > 0 ? renamed : path;
+  };
+  if (source.array) return as_stored(source.array->GetFullName());
+  const char* const shown = source.bands.front()->GetMetadataItem("NETCDF_VARNAME");
   if (shown == nullptr) return {};
   const std::string& selector = source.file->name().selector;
   std::string path = selector.starts_with('/') ? selector : '/' + selector;
@@ -131,9 +136,7 @@ std::string find_netcdf_variable(hid_t file, const SourceVariable& source) {
     if (links.size() != 1) return {};
     path += links.front();
   }
-  if (last_part(path) != shown) return {};
-  const std::string renamed = std::string(path).insert(path.rfind('/') + 1, kNotACoordinate);
-  return H5Lexists(file, renamed.c_str(), H5P_DEFAULT) > 0 ? renamed : path;
+  return last_part(path) == shown ? as_stored(path) : std::string();
 }
 
 bool may_be_longitude(GDALMajorObject& band) {

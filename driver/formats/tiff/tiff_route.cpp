@@ -69,7 +69,7 @@ std::shared_ptr<TiffNotes> inspect(const SourceVariable& source, const DatasetNa
                                    const VariableDescriptor& blocks, bool identified,
                                    std::unique_ptr<TiffDirectory>& opened) {
   auto notes = std::make_shared<TiffNotes>();
-  GDALMajorObject& band = *source.metadata;
+  GDALMajorObject& band = *source.bands.front();
   // The driver shows one huge strip as rows, which have no offsets of their own. Asking may make it look for sidecars.
   notes->one_stream = blocks.chunk_shape[1] == 1 && blocks.shape[1] > kMostRowsOfAWholeStrip &&
                       size_of(blocks.type) == 1 && band.GetMetadataItem("BLOCK_OFFSET_0_0", "TIFF") != nullptr &&

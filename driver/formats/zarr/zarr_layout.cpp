@@ -93,6 +93,29 @@ bool complete(ZarrLayout& layout, const CPLStringList& fields) {
          std::ranges::min(layout.file_shape) > 0;
 }
 
+void place_in(const fs::path& root, ZarrLayout& layout) {
+  layout.root = root;
+  const fs::path folder = layout.folder;
+  layout.metadata_files = {folder / ".zarray",   folder / ".zattrs",
+                           folder / "zarr.json", layout.description() + ".gmac",
+                           root / ".zmetadata",  root / "zarr.json"};
+}
+
+// It names no files.
+std::optional<ZarrLayout> as_gdal_tells(const GDALMDArray& array, const std::string& root,
+                                        const CPLStringList& fields) {
+  ZarrLayout layout;
+  layout.root = root;
+  // The description of an array lies beside its chunks. One that is opened by its own folder has a name all the same.
+  const fs::path description = array.GetFilename();
+  layout.version_2 = description.filename() == ".zarray";
+  layout.array_name = array.GetFullName();
+  layout.folder = description.parent_path();
+  for (const auto& axis : array.GetDimensions()) layout.shape.push_back(static_cast<std::int64_t>(axis->GetSize()));
+  for (const GUInt64 size : array.GetBlockSize()) layout.file_shape.push_back(static_cast<std::int64_t>(size));
+  return complete(layout, fields) ? std::optional(layout) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::string& first_listed_file) {
@@ -116,11 +139,8 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
        !fs::equivalent(fs::absolute(first_listed_file, error).parent_path(), layout.folder, error))) {
     return std::nullopt;
   }
-  layout.root = root;
+  place_in(root, layout);
   layout.array_name = layout.folder.substr(layout.root.size());
-  const fs::path folder = layout.folder;
-  layout.metadata_files = {folder / ".zarray", folder / ".zattrs", folder / "zarr.json", root / ".zmetadata",
-                           root / "zarr.json"};
   return layout;
 }
 
@@ -133,18 +153,18 @@ std::optional<ZarrLayout> ZarrLayout::find_in(GDALGroup& root, const DatasetName
     for (const std::string& array : root.GetMDArrayNames()) found.push_back(root.OpenMDArray(array));
   }
   std::erase_if(found, [](const auto& array) { return !array || array->GetDimensionCount() < 2; });
-  if (found.size() != 1) return std::nullopt;
-  ZarrLayout layout;
-  layout.root = name.path;
-  // The description of an array lies beside its chunks. One that is opened by its own folder has a name all the same.
-  const fs::path description = found.front()->GetFilename();
-  layout.version_2 = description.filename() == ".zarray";
-  layout.array_name = found.front()->GetFullName();
-  layout.folder = description.parent_path();
-  for (const auto& axis : found.front()->GetDimensions())
-    layout.shape.push_back(static_cast<std::int64_t>(axis->GetSize()));
-  for (const GUInt64 size : found.front()->GetBlockSize()) layout.file_shape.push_back(static_cast<std::int64_t>(size));
-  return complete(layout, fields) ? std::optional(layout) : std::nullopt;
+  return found.size() == 1 ? as_gdal_tells(*found.front(), name.path, fields) : std::nullopt;
+}
+
+std::optional<ZarrLayout> ZarrLayout::of(const GDALMDArray& array, const DatasetName& name) {
+  if (!name.on_disk()) return as_gdal_tells(array, name.path, {});
+  const fs::path root = (fs::path(name.path) / "x").parent_path();
+  const fs::path description = root / fs::path(array.GetFilename()).lexically_relative(name.spelling);
+  std::optional<ZarrLayout> layout = array_in(description.parent_path());
+  if (!layout || layout->description() != description || !complete(*layout, {})) return std::nullopt;
+  place_in(root, *layout);
+  layout->array_name = array.GetFullName();
+  return layout;
 }
 
 std::string ZarrLayout::file_at(const Extents& offsets) const {

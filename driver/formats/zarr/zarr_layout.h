@@ -31,7 +31,11 @@ struct ZarrLayout {
   static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& first_listed_file);
   // The same through GDAL, for a tree on a network or in an archive. It names no files.
   static std::optional<ZarrLayout> find_in(GDALGroup& root, const DatasetName& name);
+  // The same for an array that has been opened under that name, wherever it lies.
+  static std::optional<ZarrLayout> of(const GDALMDArray& array, const DatasetName& name);
 
+  // The array's own metadata file.
+  std::string description() const { return folder + (version_2 ? "/.zarray" : "/zarr.json"); }
   // The file that holds the element at these offsets.
   std::string file_at(const Extents& offsets) const;
 };

@@ -1,0 +1,73 @@
+#include "array_reader.h"
+
+#include <array>
+
+#include "gdal_versions.h"
+#include "pixel_converter.h"
+
+namespace rcache {
+
+bool ArrayReader::is_worth_having() {
+  if (!is_recognised()) return false;
+  const auto elements = static_cast<std::int64_t>(source_.array->GetTotalElementsCount());
+  return elements * size_of(source_.blocks.type) >= Admission::kSmallestArray ||
+         source_.file->request().keeps_everything();
+}
+
+bool ArrayReader::converts_as_the_driver(GDALDataType type) const {
+  if (type == source_.type || route_->conversions == Route::Conversions::kAll) return true;
+  const auto is_usual = [](ElementType element) {
+    return element <= ElementType::kFloat64 && element != ElementType::kFloat16;
+  };
+  return route_->conversions == Route::Conversions::kLossless &&
+         is_usual(element_type_of(type).value_or(ElementType::kFloat16)) &&
+         GDALDataTypeIsConversionLossy(source_.type, type) == 0;
+}
+
+std::optional<bool> ArrayReader::read(const ArrayRequest::Arguments& arguments) {
+  const std::lock_guard lock(mutex_);
+  for (int attempt = 0; attempt == 0 || (attempt == 1 && !route_); ++attempt) {
+    try {
+      return serve(arguments) ? std::optional(true) : std::nullopt;
+    } catch (const std::exception&) {
+      if (recover()) return false;
+    }
+  }
+  return std::nullopt;
+}
+
+bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
+  std::unique_lock file_lock(file_mutex_);
+  // The driver keeps the last thing that it has decoded, under whichever value.
+  if (source_.late_option_has_changed()) source_.file->distrust();
+  if (!source_.file->is_trusted() || (route_ && route_->mode == Route::Mode::kBypass)) return false;
+  std::array<std::byte, 256> stack;
+  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+  ArrayRequest request(arguments, source_.axes.shape, &memory);
+  if (!request.has_a_plain_buffer() ||
+      (request.has_a_step_of_zero() && !source_.format->arrays.repeat_on_a_step_of_zero) ||
+      (aside_.is_waiting() && aside_.leaves(request.window())) || !bind() || !converts_as_the_driver(arguments.type)) {
+    return false;
+  }
+  if (route_->direct) file_lock.unlock();
+  const PixelConverter converter(route_->nodata_rule, source_.type, arguments.type, PixelConverter::Runs::kUnknown);
+  return request.visit([this, &converter](const Selection& selection, Target target) {
+    if (!converter.changes_nothing()) target.converter = &converter;
+    return read_selection(selection, target);
+  });
+}
+
+bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
+  const std::scoped_lock lock(mutex_, file_mutex_);
+  ArrayRequest request(arguments, source_.axes.shape, std::pmr::new_delete_resource());
+  const Box window = request.window();
+  // The Zarr driver refuses what does not fit in half of the block cache's free room.
+  if (Admission::work_for(source_.blocks, window) > (GDALGetCacheMax64() - GDALGetCacheUsed64()) / 4) return false;
+  if (!source_.file->is_trusted() || aside_.would_leave(window) || !bind()) return false;
+  aside_.stop_waiting();
+  return request.visit([this](const Selection& selection, const Target& /*target*/) { return advise_of(selection); });
+} catch (const std::exception&) {
+  return false;
+}
+
+}  // namespace rcache

@@ -1,0 +1,173 @@
+#include "variable_binding.h"
+
+#include <new>
+
+#include "budget.h"
+#include "rcache/fork_gate.h"
+#include "report.h"
+#include "routing.h"
+
+namespace rcache {
+namespace {
+
+constexpr std::int64_t kRepeatsWorthTelling = 16;
+
+CPLErr report(const std::exception& error) {
+  CPLError(CE_Failure, CPLE_AppDefined, "RCACHE: %s", error.what());
+  return CE_Failure;
+}
+
+}  // namespace
+
+bool VariableBinding::is_recognised() {
+  if (!is_recognised_.has_value()) {
+    is_recognised_ = source_.describe();
+    source_.note_late_option();
+  }
+  return *is_recognised_;
+}
+
+bool VariableBinding::bind() {
+  source_.file->note_request();
+  if (reader_ && route_->product->removed()) reset();
+  if (!route_ || threads_ == 0) {
+    const Settings settings = Settings::read();
+    take(settings);
+    if (!route_) bind_to_route(settings);
+  }
+  return route_->mode != Route::Mode::kBypass;
+}
+
+void VariableBinding::bind_to_route(const Settings& settings) {
+  source_.file->note_request();
+  if (!is_recognised()) return use_source_driver("its data type or block size is not recognised");
+  const ForkGate::Pass pass;
+  auto route =
+      std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));
+  if (route->mode == Route::Mode::kCached) {
+    VariableCache& variable = route->product->variable(*route->provider, route->key.text());
+    add_to_report(settings, *route, variable);
+    trace_ = start_trace(settings, *route, variable.grid());
+    reader_ = std::make_unique<VariableReader>(variable, *route->provider);
+  } else if (route->mode == Route::Mode::kUncached) {
+    uncached_grid_ = std::make_unique<ChunkGrid>(route->provider->describe({}));
+  }
+  route_ = std::move(route);
+}
+
+void VariableBinding::take(const Settings& settings) {
+  Budget::apply(settings);
+  threads_ = settings.threads;
+  if (const std::string warning = store_ ? store_->take_warning() : ""; !warning.empty()) {
+    CPLError(CE_Warning, CPLE_FileIO, "RCACHE: %s.", warning.c_str());
+  }
+  store_ = settings.open_store();
+}
+
+bool VariableBinding::read_selection(const Selection& selection, const Target& target,
+                                     std::function<void(double)> progress) {
+  ReadOptions options{.progress = std::move(progress), .threads = threads_, .store = store_};
+  if (uncached_grid_) {
+    if (!Admission::reads_uncached(*uncached_grid_, selection)) return false;
+    read_uncached(source_.file->cache().pool(), *route_->provider, *uncached_grid_, selection, target, options);
+    return true;
+  }
+  if (route_->groups_blocks && aside_.leaves_blocks(reader_->variable(), selection)) return false;
+  if (trace_) trace_(selection);
+  const std::string name = accessor();
+  options.accessor = name;
+  options.passes_through = route_->chunks_are_cheap && aside_.passes_through(selection);
+  options.first_of_its_handle = !std::exchange(has_read_, true);
+  if (reader_->read(selection, target, options) > 0) {
+    advise_on_budget();
+    take(Settings::read());
+  }
+  return true;
+}
+
+bool VariableBinding::advise_of(const Selection& selection) {
+  const std::string name = accessor();
+  return reader_->advise(selection, {.accessor = name, .threads = threads_, .store = store_});
+}
+
+std::optional<CPLErr> VariableBinding::recover() {
+  try {
+    throw;
+  } catch (const UseSourceDriver& verdict) {
+    if (verdict.then() == UseSourceDriver::Then::kFindNewRoute) reset();
+    if (verdict.then() == UseSourceDriver::Then::kStayThere) use_source_driver(verdict.what());
+  } catch (const std::bad_alloc&) {
+    use_source_driver(kOutOfMemory);
+    source_.file->cache().clear();
+  } catch (const Cancelled&) {
+    return CE_Failure;  // as GDAL does, without a message
+  } catch (const std::exception& error) {
+    return report(error);
+  }
+  return std::nullopt;
+}
+
+void VariableBinding::reset() {
+  reader_.reset();
+  if (!route_) return;
+  // Not before: the loads that the reader waits for may be waiting at the gate.
+  const ForkGate::Pass pass;
+  uncached_grid_.reset();
+  route_.reset();
+}
+
+void VariableBinding::use_source_driver(const std::string& reason) {
+  const bool hidden_overviews = route_ && route_->hidden_overviews;
+  reset();
+  route_ = std::make_unique<Route>(Route::bypass(reason));
+  route_->hidden_overviews = hidden_overviews;
+}
+
+void VariableBinding::flush() {
+  if (!route_ || route_->mode == Route::Mode::kBypass) return;
+  if (!route_->key.files.empty() && !source_.slow_to_reach() && route_->key.is_unchanged()) return;
+  source_.file->drop_private_product();
+  reset();
+}
+
+std::string VariableBinding::accessor() const {
+  const std::string& own = source_.file->request().accessor;
+  if (!own.empty()) return own;
+  const ForkGate::Pass pass;
+  const char* const name = CPLGetConfigOption(kAccessorOption, "");
+  return std::string(*name == '\0' ? kDefaultAccessor : name);
+}
+
+void VariableBinding::advise_on_budget() {
+  const VariableCounts counts = reader_->variable().counts();
+  if (counts.repeat_loads < kRepeatsWorthTelling || 3 * counts.repeat_loads < counts.loads) return;
+  if (source_.file->has_advised_on_budget.exchange(true)) return;
+  const std::int64_t megabytes =
+      divide_up(counts.distinct_bytes + counts.distinct_bytes / 4, std::int64_t{1} << 20) + 1;
+  CPLDebug("RCACHE", "%s: %s of %s chunk loads were repeats. RCACHE_MEMORY_LIMIT=%sMB would end that.",
+           without_credentials(source_.file->request().name).c_str(), std::to_string(counts.repeat_loads).c_str(),
+           std::to_string(counts.loads).c_str(), std::to_string(megabytes).c_str());
+}
+
+// Asking does not put the settings into force.
+void VariableBinding::describe(CPLStringList& items) {
+  try {
+    if (!route_) bind_to_route(Settings::read());
+    aside_.stop_waiting();
+  } catch (const std::exception& error) {
+    report(error);
+    return;
+  }
+  if (reader_) {
+    items.SetNameValue("CHUNK_SHAPE", shape_text(reader_->variable().grid().descriptor().chunk_shape).c_str());
+    items.SetNameValue("SHAPE", shape_text(reader_->variable().grid().descriptor().shape).c_str());
+    items.SetNameValue("CODEC",
+                       route_->codec.empty() ? source_.file->driver().GetDescription() : route_->codec.c_str());
+    items.SetNameValue("SHARED", route_->shared ? "YES" : "NO");
+  }
+  items.SetNameValue("CACHED", reader_ ? "YES" : "NO");
+  items.SetNameValue("READ_METHOD", route_->method());
+  items.SetNameValue("READ_REASON", route_->reason.c_str());
+}
+
+}  // namespace rcache

@@ -1,0 +1,116 @@
+"""GeoPackage and MBTiles."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from osgeo import gdal, ogr
+
+from support import cached, counting, how, noise, pixels, settle, stock
+
+TILES = 3 * 2
+
+
+def write_database(path, tile_format="PNG", seed=0):
+    source = gdal.GetDriverByName("MEM").Create("", 600, 300, 3)
+    source.WriteArray(noise((3, 300, 600), seed=seed))
+    source.SetGeoTransform([1e6, 10, 0, 5e6, 0, -10])
+    source.SetProjection("EPSG:3857")
+    gdal.Translate(str(path), source, creationOptions=[f"TILE_FORMAT={tile_format}"]).BuildOverviews("AVERAGE", [2])
+    settle()
+    return path
+
+
+def swap_tiles(database):
+    """Gives every tile of the full size the pixels of the first."""
+    level = "zoom_level = (SELECT max(zoom_level) FROM a)"
+    first = f"SELECT tile_data FROM a WHERE {level} AND tile_row = 0 AND tile_column = 0"
+    database.execute(f"UPDATE a SET tile_data = ({first}) WHERE {level}")
+
+
+@pytest.mark.parametrize("tile_format", ["PNG", "JPEG", "WEBP"])
+@pytest.mark.parametrize("name", ["a.gpkg", "a.mbtiles"])
+def test_tiles_and_overviews_are_decoded_once_for_all_handles(tmp_path, name, tile_format):
+    if (name, tile_format) == ("a.mbtiles", "WEBP") and "WEBP" not in gdal.GetDriverByName("MBTiles").GetMetadataItem(
+        "DMD_CREATIONOPTIONLIST"
+    ):
+        pytest.skip("this GDAL writes no such file")
+    path = write_database(tmp_path / name, tile_format)
+
+    def views(dataset):
+        return pixels(dataset), dataset.ReadRaster(buf_xsize=200, buf_ysize=100)
+
+    with counting() as first:
+        assert views(cached(path)) == views(stock(path))
+    with counting() as second:
+        assert views(cached(path)) == views(stock(path))
+    assert first.loads > TILES
+    assert second.loads == 0
+
+
+@pytest.mark.parametrize("journal", ["WAL", "DELETE", "PERSIST"])
+def test_open_and_new_handles_see_what_another_connection_commits(tmp_path, journal):
+    path = write_database(tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(f"PRAGMA journal_mode = {journal}")
+        settle()
+        before = pixels(cached(path))
+        early = cached(path)
+        early.ReadRaster(0, 0, 1, 1)
+        assert how(early).cached == "YES"
+        swap_tiles(database)
+        assert pixels(cached(path)) == before
+        database.commit()
+        after = pixels(stock(path))
+        assert after != before
+        assert pixels(early) == pixels(cached(path)) == after
+    assert pixels(cached(path)) == after
+
+
+def test_a_log_beside_the_target_of_a_link_counts(tmp_path):
+    path = write_database(tmp_path / "a.gpkg")
+    (link := tmp_path / "link.gpkg").symlink_to(path)
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        settle()
+        before = pixels(cached(link))
+        swap_tiles(database)
+        database.commit()
+        assert before != pixels(cached(link)) == pixels(stock(link))
+
+
+def test_absent_tiles_show_each_handles_nodata_value(tmp_path):
+    path = write_database(tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("DELETE FROM a WHERE tile_column = 1")
+    settle()
+    before = pixels(cached(path))
+    handles = cached(path), stock(path)
+    for handle in handles:
+        handle.ReadRaster(0, 0, 1, 1)
+        handle.GetRasterBand(1).SetNoDataValue(7)
+    assert pixels(handles[0]) == pixels(handles[1])
+    assert pixels(cached(path)) == before
+
+
+def test_sql_reaches_the_database(tmp_path):
+    dataset = cached(write_database(tmp_path / "a.gpkg"))
+    result = dataset.ExecuteSQL("SELECT count(*) FROM a WHERE zoom_level = (SELECT max(zoom_level) FROM a)")
+    assert result.GetNextFeature().GetField(0) == TILES
+    dataset.ReleaseResultSet(result)
+
+
+def test_vector_layers_stay_usable(tmp_path):
+    path = write_database(tmp_path / "a.gpkg")
+    dataset = gdal.OpenEx(str(path), gdal.OF_UPDATE)
+    layer = dataset.CreateLayer("places", geom_type=ogr.wkbPoint)
+    feature = ogr.Feature(layer.GetLayerDefn())
+    feature.SetGeometry(ogr.CreateGeometryFromWkt("POINT (1 2)"))
+    layer.CreateFeature(feature)
+    del layer, dataset
+    settle()
+    both = gdal.OpenEx(str(path))
+    assert both.GetLayerByName("places").GetNextFeature().GetGeometryRef().ExportToWkt() == "POINT (1 2)"
+    with counting() as counts:
+        assert pixels(both) == pixels(cached(path))
+    assert counts.loads == TILES
