@@ -1,5 +1,7 @@
 #include "dataset_name.h"
 
+#include <cpl_port.h>
+
 #include <filesystem>
 
 namespace rcache {
@@ -21,8 +23,8 @@ bool take_if_file(const std::string& path, DatasetName& name) {
 DatasetName DatasetName::parse(const std::string& name) {
   DatasetName parts;
   if (take_if_file(name, parts)) return parts;
-  // The file is the quoted field, or else the second: GTIFF_DIR alone puts a number before it.
-  const bool numbered = name.starts_with("GTIFF_DIR:");
+  // The file is the quoted field, or else the second: two prefixes put a number before it.
+  const bool numbered = STARTS_WITH_CI(name.c_str(), "GTIFF_DIR:") || STARTS_WITH_CI(name.c_str(), "NITF_IM:");
   std::size_t start = numbered ? name.find(':', name.find(':') + 1) : name.find('"');
   const bool quoted = start != std::string::npos && name[start] == '"';
   if (start == std::string::npos) start = name.find(':');

@@ -44,6 +44,7 @@ struct Route {
   bool groups_blocks = false;     // into chunks, where the source driver could decode each alone
   bool chunks_are_cheap = false;  // so that keeping one costs a real share of decoding it
   bool hidden_overviews = false;  // the source driver has some, unless it has real ones
+  bool resamples_in_its_own_way = false;
   bool chunks_are_as_wide_as_blocks = true;
   bool reads_by_blocks = false;  // the source driver leaves every request to GDAL's general code
 

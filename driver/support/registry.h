@@ -8,7 +8,9 @@
 // RCACHE_DRIVERS may list it, the Format that its folder in formats/ defines, and its Stake in Admission.
 #define RCACHE_FORMATS(LINE)                              \
   LINE("GTiff", "COG", kTiffFormat, kCheapBlocks)         \
+  LINE("NITF", "", kNitfFormat, kNothingToGain)           \
   LINE("HFA", "", kHfaFormat, kNothingToGain)             \
+  LINE("AAIGrid", "", kAsciiGridFormat, kNothingToGain)   \
   LINE("PNG", "", kPngFormat, kStream)                    \
   LINE("JPEG", "", kJpegFormat, kStream)                  \
   LINE("netCDF", "", kNetcdfFormat, kCube)                \
@@ -16,7 +18,8 @@
   LINE("HDF4Image", "HDF4", kHdf4Format, kNothingToGain)  \
   LINE("JP2OpenJPEG", "", kJpeg2000Format, kCostlyBlocks) \
   LINE("GRIB", "", kGribFormat, kLayers)                  \
-  LINE("WEBP", "", kWebpFormat, kNothingToGain)           \
+  LINE("WEBP", "", kImageFormat, kNothingToGain)          \
+  LINE("JPEGXL", "", kImageFormat, kNothingToGain)        \
   LINE("HDF5", "HDF5Image", kHdf5Format, kCube)           \
   LINE("HDF5Image", "HDF5", kHdf5Format, kCube)           \
   LINE("Zarr", "", kZarrFormat, kCubeOfFiles)             \

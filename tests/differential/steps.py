@@ -17,6 +17,7 @@ from damage import zarr_chunks
 from server import OUTAGE_IS_OVER
 
 SETTLING_TIME = 0.012  # the plugin shares nothing of a file whose times could still hide a write
+JPEG_2000 = (".jp2", ".ntf")
 THREAD_SETTINGS = ("GDAL_NUM_THREADS", "NUM_THREADS")
 
 
@@ -78,7 +79,7 @@ class Session:
         self.file, self.path = self.work / sample.file, f"{prefix}/{sample.file}"
         self.handles, self.holders, self.settings = {}, [], {}
         self.stale = set()  # handles whose answers nothing defines, and "holder" for those of h5py and netCDF4
-        self.threaded = self.file.suffix == ".jp2"
+        self.threaded = self.file.suffix in JPEG_2000
         self.outcome = None
 
     def run(self, steps):
@@ -323,7 +324,7 @@ class Session:
         elif way == "overwrite and keep the time":
             os.utime(self.file, ns=(before.st_atime_ns, before.st_mtime_ns))
         # The threads of the JPEG 2000 driver open the file again by its name.
-        if way != "rename" or self.file.is_dir() or self.place == "server" or self.file.suffix == ".jp2":
+        if way != "rename" or self.file.is_dir() or self.place == "server" or self.file.suffix in JPEG_2000:
             self.stale |= self.handles.keys() | ({"holder"} if self.holders else set())
 
     def toggle_chunk(self, number):

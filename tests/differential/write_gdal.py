@@ -109,6 +109,24 @@ def jpeg2000(plan, folder):
     return "a.jp2", PLAIN
 
 
+def jpeg_xl(plan, folder):
+    dataset = image(plan, plan.pick("u1", "u1", "u2"), plan.pick(1, 3, 4), large=0.1, nodata=0.1)
+    save(plan, "JPEGXL", folder / "a.jxl", dataset, {"EFFORT": 1} | plan.some(0.4, {"LOSSLESS": ["NO"]}))
+    return "a.jxl", PLAIN
+
+
+def nitf(plan, folder):
+    codec = plan.pick("C3", "M3", "C8", "C8", "NC")
+    dataset = image(plan, "u1" if "3" in codec else plan.pick("u1", "u2"), plan.pick(1, 3), large=0.5, nodata=0)
+    save(plan, "NITF", folder / "a.ntf", dataset, {"IC": codec} | plan.some(0.6, {"BLOCKSIZE": [64, 256]}))
+    return "a.ntf", [*PLAIN * 3, "NITF_IM:0:{path}"]
+
+
+def ascii_grid(plan, folder):
+    save(plan, "AAIGrid", folder / "a.asc", image(plan, plan.pick("i2", "i4", "f4", "f8"), 1, large=0.15), {})
+    return "a.asc", PLAIN
+
+
 def grib(plan, folder):
     shape = plan.note("shape", (plan.pick(1, 2, 4), *plan.size(0.15)))
     values = np.nan_to_num(plan.pixels(shape, "f4", 99)).clip(-200, 200)

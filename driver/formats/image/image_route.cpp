@@ -1,12 +1,14 @@
+// WebP and JPEG XL, whose drivers decode the whole image for any pixel.
+
 #include "gdal_provider.h"
 
 namespace rcache {
 
-static Route route_webp(const SourceVariable& source, const RouteOptions& /*options*/) {
+static Route route_image(const SourceVariable& source, const RouteOptions& /*options*/) {
   return through_driver(Route::cached(source), source, source.whole(source.depth()), GdalProvider::Access::kSerial,
                         kOwnCodec);
 }
 
-const Format kWebpFormat = {.route = route_webp};
+const Format kImageFormat = {.route = route_image};
 
 }  // namespace rcache
