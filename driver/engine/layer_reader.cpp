@@ -69,7 +69,7 @@ CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span
 }
 
 bool LayerReader::leaves_resampling_to_source(const RasterRequest& request, std::span<const int> bands) {
-  if (!caches(request.rows, request.columns, bands) || (route_ && route_->resamples_in_its_own_way)) return true;
+  if (source_.format->embeds_a_dataset || !caches(request.rows, request.columns, bands)) return true;
   // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
   if (request.shrinks() && route_ && route_->hidden_overviews && source_.bands.front()->GetOverviewCount() == 0 &&
       (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||

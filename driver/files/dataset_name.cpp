@@ -29,7 +29,11 @@ DatasetName DatasetName::parse(const std::string& name) {
   const bool quoted = start != std::string::npos && name[start] == '"';
   if (start == std::string::npos) start = name.find(':');
   if (start == std::string::npos) return {};
-  const std::size_t end = numbered ? name.size() : std::min(name.find(quoted ? '"' : ':', start + 1), name.size());
+  // The colons of a URL's scheme and port end no field.
+  const std::size_t scheme = name.find("://", start + 1);
+  const bool is_url = !quoted && name.compare(start + 1, 4, "/vsi") == 0 && scheme == name.find(':', start + 1);
+  const std::size_t rest = is_url && scheme != std::string::npos ? name.find('/', scheme + 3) : start + 1;
+  const std::size_t end = numbered ? name.size() : std::min(name.find(quoted ? '"' : ':', rest), name.size());
   if (!take_if_file(name.substr(start + 1, end - start - 1), parts)) return {};
   parts.prefix = name.substr(0, quoted ? start : start + 1);
   parts.selector = name.substr(std::min(end + (quoted ? 2 : 1), name.size()));

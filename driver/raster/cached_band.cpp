@@ -222,6 +222,7 @@ CPLErr CachedBand::FlushCache(bool at_closing) {
 }
 
 bool CachedBand::scans_the_cache(int approximate) {
+  if (reader_->source().format->embeds_a_dataset) return false;
   if (approximate != FALSE) GetOverviewCount();
   settle_nodata();
   const int band = number();

@@ -26,6 +26,7 @@ struct Format {
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
   bool library_shares_files = false;        // see LibraryView
+  bool embeds_a_dataset = false;            // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;

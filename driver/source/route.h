@@ -44,7 +44,6 @@ struct Route {
   bool groups_blocks = false;     // into chunks, where the source driver could decode each alone
   bool chunks_are_cheap = false;  // so that keeping one costs a real share of decoding it
   bool hidden_overviews = false;  // the source driver has some, unless it has real ones
-  bool resamples_in_its_own_way = false;
   bool chunks_are_as_wide_as_blocks = true;
   bool reads_by_blocks = false;  // the source driver leaves every request to GDAL's general code
 
@@ -61,6 +60,11 @@ constexpr const char* kUncompressed = "uncompressed, so a cache has nothing to s
 constexpr const char* kInAnArchive = "it lies in an archive, where only one reader is quick";
 constexpr const char* kOutOfMemory = "there was not enough memory for the cache";
 constexpr const char* kDirectDecodeIsOff = "RCACHE_DIRECT_DECODE is off";
+
+// Of chunks that the plugin decodes. A deep one is costly to bands, whose readers come back for its other layers.
+inline bool has_cheap_chunks(const SourceVariable& source, const VariableDescriptor& stored) {
+  return source.array || ChunkGrid(stored).chunk_box().layers.count == 1;
+}
 
 // Makes one chunk of as many full-width strips as fit in `bytes`.
 void group_strips(VariableDescriptor& descriptor, std::int64_t bytes = Admission::kStripGroupBytes);

@@ -35,6 +35,7 @@ def input_folder(build: Path) -> Path:
     gdal.Translate(str(folder / "cog.tif"), image, options="-of COG -co COMPRESS=DEFLATE -co PREDICTOR=2")
     gdal.Translate(str(folder / "strips.tif"), image, options="-co COMPRESS=LZW")
     gdal.Translate(str(folder / "raw.tif"), image, options="-co TILED=YES")
+    gdal.Translate(str(folder / "tiles.gpkg"), scene(2000, 3500, 3, gdal.GDT_Byte))
     (folder / "complete").touch()
     return folder
 

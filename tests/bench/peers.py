@@ -19,7 +19,7 @@ TUNINGS = [
 
 
 def draw(rows: dict[str, list[str]]) -> None:
-    figure = Figure(figsize=(8, 4), layout="constrained")
+    figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     for column, label, shift in ((0, "over stock GDAL", -0.2), (1, "over tuned GDAL", 0.2)):
         gains = [float(cells[column]) / float(cells[-2]) for cells in rows.values()]
@@ -36,9 +36,11 @@ def main(build: Path) -> None:
     columns: dict[str, tuple[str, list[dict[str, str]]]] = {
         "Stock GDAL": ("rasterio", [{}]),
         "Tuned GDAL": ("rasterio", TUNINGS),
-        "Multidim API": ("multidim", [{}]),
+        "Stock arrays": ("multidim", [{}]),
         "h5py": ("h5py", [{}]),
+        "xarray": ("xarray", [{}]),
         "tensorstore": ("tensorstore", [{}]),
+        "RCACHE arrays": ("multidim", [with_plugin(build)]),
         "RCACHE": ("rasterio", [with_plugin(build)]),
         "Floor": ("floor", [{}]),
     }

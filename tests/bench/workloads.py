@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import netCDF4
 import numpy as np
 import rasterio
 import tensorstore
+import xarray
 from osgeo import gdal
 
 Block = tuple[slice, slice, slice]  # layers, rows, columns
@@ -34,13 +36,17 @@ def scattered(count: int, layers: int, rows: int, columns: int, side: int) -> li
     return [block(range(layers), top, left, side, side) for top, left in corners]
 
 
+POINTS = np.random.default_rng(4).integers((64, 600, 1200), size=(600, 3)).tolist()
 WORKLOADS: dict[str, tuple[str, list[Block]]] = {
     "netCDF grid, whole": ("grid.nc", [block(range(1), 0, 0, 5000, 7000)]),
     "netCDF cube, 32 maps": ("cube.nc", [block(range(step, step + 1), 0, 0, 600, 1200) for step in range(32)]),
     "netCDF cube, 800 series": ("cube.nc", scattered(800, 64, 600, 1200, 1)),
+    "netCDF cube, 600 points": ("cube.nc", [block(range(step, step + 1), y, x, 1, 1) for step, y, x in POINTS]),
+    "netCDF cube, whole": ("cube.nc", [block(range(64), 0, 0, 600, 1200)]),
     "Zarr cube, 200 chips": ("stack.zarr", scattered(200, 30, 800, 900, 48)),
     "COG, whole": ("cog.tif", [block(range(3), 0, 0, 4000, 4500)]),
     "COG, 600 reopened windows": ("cog.tif", scattered(600, 3, 4000, 4500, 256)),
+    "GeoPackage, 60 reopened views": ("tiles.gpkg", [block(range(3), 9 * n, 20 * n, 1000, 1800) for n in range(60)]),
     "LZW strips, whole": ("strips.tif", [block(range(3), 0, 0, 4000, 4500)]),
     "LZW strips, 6 passes": ("strips.tif", [block(range(3), top, 0, 100, 4500) for top in range(0, 4000, 100)] * 6),
     "Uncompressed TIFF, whole": ("raw.tif", [block(range(3), 0, 0, 4000, 4500)]),
@@ -70,6 +76,12 @@ def with_multidim(path: Path, blocks: list[Block]) -> None:
 def with_h5py(path: Path, blocks: list[Block]) -> None:
     with h5py.File(path, rdcc_nbytes=2**30, rdcc_nslots=10007) as file:
         read_all(file[VARIABLE].__getitem__, blocks)
+
+
+def with_xarray(path: Path, blocks: list[Block]) -> None:
+    netCDF4.set_chunk_cache(2**30, 10007)
+    with xarray.open_dataset(path, engine="netcdf4", decode_cf=False) as file:
+        read_all(lambda at: file[VARIABLE].variable[at].values, blocks)
 
 
 def with_tensorstore(path: Path, blocks: list[Block]) -> None:
@@ -127,10 +139,11 @@ def prepare(workload: str, reader: str, folder: Path) -> Run | None:
     if reader == "rasterio":
         return with_rasterio(path, blocks, "reopened" in workload)
     if reader == "floor":
-        return bare_decompression(path, blocks) if name not in ("strips.tif", "raw.tif") else None
+        return bare_decompression(path, blocks) if name not in ("strips.tif", "raw.tif", "tiles.gpkg") else None
     read, suffixes = {
         "multidim": (with_multidim, (".nc", ".zarr")),
         "h5py": (with_h5py, (".nc",)),
+        "xarray": (with_xarray, (".nc",)),
         "tensorstore": (with_tensorstore, (".zarr",)),
     }[reader]
     return (lambda: read(path, blocks)) if path.suffix in suffixes else None

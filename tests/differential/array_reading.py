@@ -25,6 +25,7 @@ class ArrayHandle:
 
     array: gdal.MDArray
     dataset: gdal.Dataset | None  # none if the array has outlived it
+    fails_backwards: bool = False  # the netCDF driver, when a negative step leaves what it has been advised of
     RasterCount = RasterXSize = RasterYSize = 0
 
 
@@ -39,6 +40,12 @@ def can_be_read(array):
 def largest_array(root):
     arrays = filter(None, map(root.OpenMDArray, root.GetMDArrayNames() or []))
     return max(arrays, key=lambda array: array.GetTotalElementsCount(), default=None)
+
+
+def advice_mixes_chunks_up(array):
+    """The Zarr driver numbers advised chunks by the length of the axis before, so that two can get one number."""
+    shape, block = shape_of(array), array.GetBlockSize()
+    return any(shape[axis] > shape[axis - 1] * block[axis] for axis in range(1, len(shape)))
 
 
 def find_block(array, seed, steps=(1,)):

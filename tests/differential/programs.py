@@ -277,8 +277,8 @@ class ArrayAuthor(Author):
         settings = {} if plain or dice.chance(0.5) else dict(self.settings())
         if self.server and self.server.token:
             settings["GDAL_HTTP_HEADERS"] = f"X-Token: {self.server.token}"
-        drivers = ["RCACHE", "HDF5"] if self.kind == "nc" and dice.chance(0.25) else None
-        self.add("open_array", handle=handle, drivers=drivers, outlives=dice.chance(0.3), settings=settings)
+        driver = "HDF5" if self.kind == "nc" and dice.chance(0.25) else None
+        self.add("open_array", handle=handle, driver=driver, outlives=dice.chance(0.3), settings=settings)
         self.arrays.add(handle)
 
     def close_all(self):

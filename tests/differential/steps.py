@@ -163,17 +163,19 @@ class Session:
 
     def _array(self, handle, view=None):
         array = self._dataset(handle, needs_pixels=False).array
+        self.outcome.defined &= not (self.handles[handle].fails_backwards and view == "reversed")
         if view and array_reading.can_be_read(array):
             array = array_reading.VIEWS[view](array)
         if not array_reading.can_be_read(array):
             raise NoHandleError
         return array
 
-    def open_array(self, handle, drivers=(), outlives=False, settings=None):
+    def open_array(self, handle, driver=None, outlives=False, settings=None):
         self.close(handle)
         with configured(settings or {}):
             flags = gdal.OF_MULTIDIM_RASTER | gdal.OF_VERBOSE_ERROR
-            dataset = gdal.OpenEx(self.path, flags, allowed_drivers=list(drivers))
+            drivers = [name for name in ("RCACHE", driver) if driver and gdal.GetDriverByName(name)]
+            dataset = gdal.OpenEx(self.path, flags, allowed_drivers=drivers)
             array = dataset and array_reading.largest_array(dataset.GetRootGroup())
         self._note_open(handle)
         if array is None:
@@ -183,12 +185,16 @@ class Session:
 
     def read_array(self, handle, view=None, block=None, steps=(1,), **how):
         array = self._array(handle, view)
+        self.outcome.defined &= not (self.handles[handle].fails_backwards and min(steps) < 0)
         block = array_reading.find_block(array, block, steps)
         self.outcome.call = str(block)
         return array_reading.read(array, block, **how)
 
     def advise_array(self, handle, block=None):
         array = self._array(handle)
+        if self.file.suffix == ".zarr" and array_reading.advice_mixes_chunks_up(array):
+            raise NoHandleError
+        self.handles[handle].fails_backwards = self.file.suffix == ".nc"
         return array.AdviseRead(*array_reading.find_block(array, block)[:2])
 
     def array_statistics(self, handle, view=None):

@@ -196,7 +196,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   route.direct = true;
   route.reason = route.codec;
   route.conversions = conversions_of(library, route, *view->variable);
-  route.chunks_are_cheap = ChunkGrid(view->variable->stored).chunk_box().layers.count == 1;
+  route.chunks_are_cheap = has_cheap_chunks(source, view->variable->stored);
   route.upside_down = view->upside_down;
   route.nodata_rule = view->nodata_rule;
   return route;

@@ -7,7 +7,6 @@ static Route route_nitf(const SourceVariable& source, const RouteOptions& /*opti
   if (!source.path.stays_in_root()) return Route::bypass("it is an overview or a mask of an embedded image");
   if (source.structure("COMPRESSION").empty()) return Route::bypass(kUncompressed);
   Route route = Route::cached(source);
-  route.resamples_in_its_own_way = true;
   if (source.blocks.chunk_shape[1] == 1)
     return through_driver(std::move(route), source, stream_of(source), GdalProvider::Access::kStream, kOwnCodec);
   return through_driver(std::move(route), source, source.in_blocks(source.depth()), GdalProvider::Access::kBlockByBlock,
@@ -17,6 +16,7 @@ static Route route_nitf(const SourceVariable& source, const RouteOptions& /*opti
 const Format kNitfFormat = {.route = route_nitf,
                             .options_read_at_open =
                                 "GDAL_JPEG_TO_RGB JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT NITF_OPEN_UNDERLYING_DS "
-                                "NITF_SAR_AS_COMPLEX_TYPE USE_OPENJPEG_SINGLE_TILE_OPTIM"};
+                                "NITF_SAR_AS_COMPLEX_TYPE USE_OPENJPEG_SINGLE_TILE_OPTIM",
+                            .embeds_a_dataset = true};
 
 }  // namespace rcache

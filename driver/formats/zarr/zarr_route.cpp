@@ -114,7 +114,7 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
   route.provider = std::make_unique<ZarrProvider>(std::move(*layout), notes);
   route.direct = true;
   route.reason = route.codec;
-  route.chunks_are_cheap = ChunkGrid(notes->facts.stored).chunk_box().layers.count == 1;
+  route.chunks_are_cheap = has_cheap_chunks(source, notes->facts.stored);
   return route;
 }
 
