@@ -61,6 +61,11 @@ class ProxyWithAttributes : public Base {
   std::shared_ptr<Source> source_;
 };
 
+inline std::shared_ptr<GDALPamMultiDim> sidecar_of(const GDALMDArray& array) {
+  const auto* const with_sidecar = dynamic_cast<const GDALPamMDArray*>(&array);
+  return with_sidecar == nullptr ? nullptr : with_sidecar->GetPAM();
+}
+
 // It has the source's .aux.xml file, in which GDAL keeps the statistics of views too. The class that is derived last
 // must construct GDALAbstractMDArray.
 class ProxyArray : public ProxyWithAttributes<GDALPamMDArray, GDALMDArray> {
@@ -107,7 +112,7 @@ class ProxyArray : public ProxyWithAttributes<GDALPamMDArray, GDALMDArray> {
 
  protected:
   explicit ProxyArray(const std::shared_ptr<GDALMDArray>& array)
-      : ProxyWithAttributes(array, GDALPamMultiDim::GetPAM(array)) {}
+      : ProxyWithAttributes(array, sidecar_of(*array)) {}
 
   // What the program is given for something that the source has given.
   virtual std::shared_ptr<GDALGroup> shown(std::shared_ptr<GDALGroup> group) const = 0;
