@@ -46,9 +46,6 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
-// Whether the Zarr driver reads chunks through the streaming variant of a network file system.
-constexpr bool kZarrStreamsChunks = !RCACHE_GDAL_SINCE(3, 13);
-
 // Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
 constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
 

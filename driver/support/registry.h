@@ -10,7 +10,6 @@
   LINE("GTiff", "COG", kTiffFormat, kCheapBlocks)         \
   LINE("NITF", "", kNitfFormat, kNothingToGain)           \
   LINE("HFA", "", kHfaFormat, kNothingToGain)             \
-  LINE("AAIGrid", "", kAsciiGridFormat, kNothingToGain)   \
   LINE("PNG", "", kPngFormat, kStream)                    \
   LINE("JPEG", "", kJpegFormat, kStream)                  \
   LINE("netCDF", "", kNetcdfFormat, kCube)                \

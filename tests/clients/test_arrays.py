@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import struct
 import threading
 from pathlib import Path
@@ -162,7 +163,8 @@ def test_statistics_are_saved_as_stock_saves_them(tmp_path):
     assert saved[0] == saved[1]
 
 
-def test_a_multidimensional_vrt_reads_through_the_cache(write, tmp_path):
+def test_a_multidimensional_vrt_reads_through_the_cache(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # GDAL 3.6 looks for the source there
     gdal.MultiDimTranslate(str(tmp_path / "a.vrt"), str(write()), format="VRT", arraySpecs=["name=v,view=[1:]"])
     with counting() as counts:
         assert array_in(tmp_path / "a.vrt").Read() == VALUES[1:].tobytes()
@@ -197,15 +199,17 @@ def test_strings_and_compounds_are_the_drivers(tmp_path):
     assert counts.loads == 0
 
 
-def test_a_variable_has_one_set_of_chunks_for_bands_and_arrays_and_both_drivers():
+def test_a_variable_has_one_set_of_chunks_for_bands_and_arrays_and_both_drivers(tmp_path):
+    path = shutil.copy(CUBE, tmp_path / "cube.h5")
+    settle()
+    expected = stock_array_in(CUBE).Read()
     with counting() as as_bands:
-        cached(CUBE).ReadRaster()
+        cached(f'NETCDF:"{path}":temperature').ReadRaster()
     with counting() as afterwards:
-        cached(f'HDF5:"{CUBE}"://temperature').ReadRaster()
-        expected = stock_array_in(CUBE).Read()
-        assert array_in(CUBE).Read() == expected
-        assert array_in(CUBE, drivers=["RCACHE", "HDF5"]).Read() == expected
-        assert array_in(f"RCACHE:{CUBE}").Read() == expected
+        cached(f'HDF5:"{path}"://temperature').ReadRaster()
+        assert array_in(f'NETCDF:"{path}"').Read() == expected
+        assert array_in(path, drivers=["RCACHE", "HDF5"]).Read() == expected
+        assert array_in(f"RCACHE:{path}").Read() == expected
     assert (as_bands.loads, afterwards.loads) == (18, 0)
 
 

@@ -33,7 +33,6 @@ LAYOUTS = [
     ("image.webp", "-of WEBP", "3x600x700", 1),
     ("image.jp2", "-of JP2OpenJPEG -co BLOCKXSIZE=512 -co BLOCKYSIZE=512", "3x512x512", 4),
     ("image.ntf", "-of NITF -co IC=C3 -co BLOCKSIZE=256", "3x256x256", 9),
-    ("image.asc", "-of AAIGrid -b 1", "1x93x700", 7),
     ("image.grb2", "-of GRIB", "1x600x700", 3),
     ("image.img", "-of HFA -co COMPRESSED=YES", "1x64x256", 90),
     ("image.hdf", "-of HDF4Image -b 1", "1x600x700", 1),

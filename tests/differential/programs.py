@@ -60,7 +60,6 @@ SETTINGS = {
         "JPEG_FORCE_INTERNAL_OVERVIEWS": ["YES"],
     },
     "jp2": {"USE_OPENJPEG_SINGLE_TILE_OPTIM": ["NO"], "GDAL_NUM_THREADS": ["1", "2"]},
-    "asc": {"AAIGRID_DATATYPE": ["Float64", "Int32"]},
     "hdf": {"HDF4_BLOCK_PIXELS": ["1000"]},
     "h5": {"GDAL_NETCDF_BOTTOMUP": YES_NO, "GDAL_HDF5_CHAR_AS_STRING": ["YES"]},
 }

@@ -22,7 +22,6 @@ WRITERS = {
     write_gdal.jpeg2000: (3, "JP2OpenJPEG", []),
     write_gdal.jpeg_xl: (2, "JPEGXL", []),
     write_gdal.nitf: (3, "NITF", []),
-    write_gdal.ascii_grid: (2, "AAIGrid", []),
     write_gdal.grib: (5, "GRIB", []),
     write_gdal.tile_database: (7, "GPKG", []),
     write_gdal.hfa: (2, "HFA", []),

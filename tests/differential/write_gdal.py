@@ -122,11 +122,6 @@ def nitf(plan, folder):
     return "a.ntf", [*PLAIN * 3, "NITF_IM:0:{path}"]
 
 
-def ascii_grid(plan, folder):
-    save(plan, "AAIGrid", folder / "a.asc", image(plan, plan.pick("i2", "i4", "f4", "f8"), 1, large=0.15), {})
-    return "a.asc", PLAIN
-
-
 def grib(plan, folder):
     shape = plan.note("shape", (plan.pick(1, 2, 4), *plan.size(0.15)))
     values = np.nan_to_num(plan.pixels(shape, "f4", 99)).clip(-200, 200)

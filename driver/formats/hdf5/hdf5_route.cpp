@@ -179,7 +179,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   // The same for every name of the variable.
   if (view->variable) route.key.label = view->variable->path;
   if (!obstacle.empty() && source.array) {
-    if (!view->axes_are_the_bands || !view->variable->has_plain_type ||
+    if (!view->axes_are_the_bands || !view->variable->has_plain_type || !view->variable->library_has_its_filters ||
         view->variable->stored.type != source.blocks.type)
       return Route::bypass(obstacle);
     route.conversions = conversions_of(library, route, *view->variable);

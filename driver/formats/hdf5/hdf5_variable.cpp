@@ -93,6 +93,7 @@ std::string Hdf5Variable::inspect_filters(hid_t creation, std::size_t element_si
       codecs.push_back(Codec::kFletcher32);
     } else {
       found = "it uses HDF5 filter " + std::to_string(filter);
+      library_has_its_filters &= H5Zfilter_avail(filter) > 0;
     }
     filter_names += (position > 0 ? ", " : "") +
                     (codecs.size() > known ? name_of(codecs.back()) : "filter " + std::to_string(filter));

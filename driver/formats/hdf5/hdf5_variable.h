@@ -31,6 +31,7 @@ struct Hdf5Variable final : ProductNotes {
   std::string obstacle;         // to direct decoding; empty if there is none
 
   std::string filter_names;
+  bool library_has_its_filters = true;
   std::vector<Codec> codecs;
   bool big_endian = false;
 

@@ -13,8 +13,7 @@ namespace {
 // It costs no request for a file that the driver has just tried.
 bool driver_finds(const std::string& name) {
   const QuietErrors quiet;
-  const std::string path =
-      kZarrStreamsChunks ? VSIFileManager::GetHandler(name.c_str())->GetStreamingFilename(name) : name;
+  const std::string path = VSIFileManager::GetHandler(name.c_str())->GetStreamingFilename(name);
   const std::array<const char*, 2> options = {"IGNORE_FILENAME_RESTRICTIONS=YES", nullptr};
   VSILFILE* const file = VSIFOpenEx2L(path.c_str(), "rb", FALSE, options.data());
   return file != nullptr && VSIFCloseL(file) == 0;
