@@ -52,6 +52,8 @@ class Admission {
   static constexpr int kFilesPerSample = 64;
   // An array that is smaller, as most coordinates are, is left to its driver however often it is read.
   static constexpr std::int64_t kSmallestArray = 64 * kKiB;
+  // The header of a file that is met for the first time is kept if its open has taken this many seconds.
+  static constexpr double kOpenWorthKeeping = 0.005;
   // With fewer, opening the source for other threads takes what they save.
   static constexpr std::int64_t kLayersWorthThreads = 8;
   // A file that has just been written has no identity for a few milliseconds. Less work does not wait for that.

@@ -71,7 +71,7 @@ CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span
 bool LayerReader::leaves_resampling_to_source(const RasterRequest& request, std::span<const int> bands) {
   if (source_.format->embeds_a_dataset || !caches(request.rows, request.columns, bands)) return true;
   // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
-  if (request.shrinks() && route_ && route_->hidden_overviews && source_.bands.front()->GetOverviewCount() == 0 &&
+  if (request.shrinks() && route_ && route_->hidden_overviews && source_.shown->GetOverviewCount() == 0 &&
       (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||
        2 * request.rows.count > 3 * std::int64_t{request.height} ||
        CPLGetConfigOption("GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD", nullptr) != nullptr)) {
@@ -85,7 +85,7 @@ bool LayerReader::leaves_resampling_to_source(const RasterRequest& request, std:
 
 std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<const int> bands, bool may_try_again) {
   try {
-    GDALRasterBand& band = *source_.bands.front();
+    GDALRasterBand& band = *source_.shown;
     first_read_reaches_ = request.rows.last();
     if (stands_aside(request.rows, request.columns, bands) || !bind() || count_read_otherwise(bands) > 0)
       return std::nullopt;
@@ -116,7 +116,7 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
 
 std::optional<CPLErr> LayerReader::read_converted(const RasterRequest& request, const Selection& selection,
                                                   PixelConverter::Runs runs) {
-  const PixelConverter converter(route_->nodata_rule, source_.bands.front()->GetRasterDataType(), request.type, runs);
+  const PixelConverter converter(route_->nodata_rule, source_.type, request.type, runs);
   const Target target{static_cast<std::byte*>(request.data), request.band_space, request.line_space,
                       request.pixel_space, converter.changes_nothing() ? nullptr : &converter};
   std::function<void(double)> progress;

@@ -13,6 +13,9 @@ class LayerReader : public VariableBinding {
  public:
   using VariableBinding::VariableBinding;
 
+  // For bands whose source is lazy, once the first has been made.
+  void show_as(GDALRasterBand& first) { source_.shown = &first; }
+
   // False if every request goes to the handle's own source, or past the cache.
   bool may_cache() { return aside_.is_waiting() || caches(); }
   // Whether a job on this window of bands, numbered from 1, should read through the cache.

@@ -31,7 +31,7 @@ bool StandAside::passes_through(const Selection& selection) {
 bool StandAside::source_holds(const Box& window) const {
   const auto holds = [this](std::int64_t layer, std::int64_t row, std::int64_t column) {
     const Extents& block_shape = source_.blocks.chunk_shape;
-    GDALRasterBlock* const block = source_.bands[static_cast<std::size_t>(layer)]->TryGetLockedBlockRef(
+    GDALRasterBlock* const block = source_.bands()[static_cast<std::size_t>(layer)]->TryGetLockedBlockRef(
         static_cast<int>(column / block_shape[2]), static_cast<int>(row / block_shape[1]));
     if (block != nullptr) block->DropLock();
     return block != nullptr;

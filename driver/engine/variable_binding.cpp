@@ -165,6 +165,7 @@ void VariableBinding::describe(CPLStringList& items) {
                        route_->codec.empty() ? source_.file->driver().GetDescription() : route_->codec.c_str());
     items.SetNameValue("SHARED", route_->shared ? "YES" : "NO");
   }
+  items.SetNameValue("SOURCE_IS_OPEN", source_.file->open_dataset() != nullptr ? "YES" : "NO");
   items.SetNameValue("CACHED", reader_ ? "YES" : "NO");
   items.SetNameValue("READ_METHOD", route_->method());
   items.SetNameValue("READ_REASON", route_->reason.c_str());

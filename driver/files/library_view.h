@@ -21,6 +21,10 @@ class LibraryView {
   bool is_current() const;
   // Whether it certainly shows another.
   bool is_older() const { return shared_->stamp != stamp_; }
+  // Whether it would to a handle that was opened now.
+  static bool would_be_older(const DatasetName& name) {
+    return join(name.spelling, name.stamp.value_or(FileStamp{}))->stamp != name.stamp;
+  }
 
  private:
   // Of the handles on one name whose lives overlap.

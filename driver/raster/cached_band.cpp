@@ -35,7 +35,7 @@ void put_block(GDALRasterBand& band, int column, int row, const void* pixels) {
 
 CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset,
                        std::shared_ptr<LayerReader> reader)
-    : ProxyBandBase(source), wrappers_(wrappers), reader_(std::move(reader)) {
+    : wrappers_(wrappers), source_(&source), reader_(std::move(reader)) {
   poDS = dataset;
   nBand = source.GetBand();
   nRasterXSize = source.GetXSize();
@@ -45,23 +45,25 @@ CachedBand::CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset
   source.GetBlockSize(&nBlockXSize, &nBlockYSize);
 }
 
+CachedBand::CachedBand(Wrappers& wrappers, const Layout& layout, std::shared_ptr<LayerReader> reader)
+    : wrappers_(wrappers), reader_(std::move(reader)) {
+  eDataType = layout.type;
+  nBlockXSize = layout.block_width;
+  nBlockYSize = layout.block_height;
+}
+
+GDALRasterBand& CachedBand::source() const {
+  return source_ != nullptr ? *source_ : *static_cast<CachedDataset*>(poDS)->source().GetRasterBand(nBand);
+}
+
 BandPath CachedBand::path() const {
   const BandPath& first = reader_->source().path;
   return number() == 1 ? first : first.then({BandPath::Step::Kind::kBand, nBand});
 }
 
-MetadataList CachedBand::GetMetadata(const char* domain) {
-  return CacheDomain::is(domain) ? domain_.list(reader_.get()) : source().GetMetadata(domain);
-}
-
-const char* CachedBand::GetMetadataItem(const char* name, const char* domain) {
-  return CacheDomain::is(domain) ? domain_.item(name, reader_.get()) : source().GetMetadataItem(name, domain);
-}
-
 CPLErr CachedBand::nodata_changed(CPLErr result) {
   if (result == CE_None) {
     InvalidateMaskBand();
-    wrappers_.header().disable();
     wrappers_.file().note_edit();
     reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
   }
@@ -82,17 +84,6 @@ CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
   return reader_->on_own_source(call, {&band, 1});
 }
 
-int CachedBand::GetOverviewCount() {
-  wrappers_.file().has_counted_overviews = true;
-  wrappers_.mirror_overview_switches();
-  return source().GetOverviewCount();
-}
-
-GDALRasterBand* CachedBand::GetOverview(int index) {
-  GetOverviewCount();
-  return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
-}
-
 // The GRIB driver changes a nodata value that lies among the data, if it decodes the band before it is asked for that.
 void CachedBand::settle_nodata() {
   const SourceVariable& variable = reader_->source();
@@ -102,36 +93,6 @@ void CachedBand::settle_nodata() {
   std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
   const QuietErrors quiet;
   on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
-}
-
-double CachedBand::GetNoDataValue(int* found) {
-  settle_nodata();
-  return source().GetNoDataValue(found);
-}
-
-GDALRasterBand* CachedBand::GetMaskBand() {
-  settle_nodata();
-  GDALRasterBand* const theirs = source().GetMaskBand();
-  const int flags = source().GetMaskFlags();
-  const bool computed = dynamic_cast<GDALNoDataMaskBand*>(theirs) != nullptr ||
-                        dynamic_cast<GDALNoDataValuesMaskBand*>(theirs) != nullptr ||
-                        ((flags & GMF_ALPHA) != 0 && theirs != nullptr && theirs->GetDataset() == nullptr);
-  if (computed && reader_->may_cache()) {
-    // The same kind of mask, computed from the cached bands.
-    GDALRasterBand* const ours = GDALRasterBand::GetMaskBand();
-    if (nMaskFlags == flags) return ours;
-  }
-  return computed || flags == GMF_ALL_VALID ? theirs : wrappers_.related(*this, {BandPath::Step::Kind::kMask});
-}
-
-int CachedBand::GetMaskFlags() {
-  settle_nodata();
-  return reader_->source().path.stays_in_root() ? wrappers_.header().mask_flags(source()) : source().GetMaskFlags();
-}
-
-CPLErr CachedBand::SetColorInterpretation(GDALColorInterp meaning) {
-  wrappers_.header().disable();
-  return source().SetColorInterpretation(meaning);
 }
 
 CPLErr CachedBand::CreateMaskBand(int flags) {
@@ -218,7 +179,8 @@ CPLErr CachedBand::FlushCache(bool at_closing) {
   reader_->flush();
   if (wrappers_.file().present_stand_in() != nullptr)
     by_driver([=](GDALRasterBand& theirs) { return theirs.FlushCache(at_closing); });
-  return std::max(GDALRasterBand::FlushCache(at_closing), source().FlushCache(at_closing));
+  const CPLErr result = GDALRasterBand::FlushCache(at_closing);
+  return wrappers_.file().open_dataset() == nullptr ? result : std::max(result, source().FlushCache(at_closing));
 }
 
 bool CachedBand::scans_the_cache(int approximate) {

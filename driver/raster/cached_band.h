@@ -17,23 +17,31 @@ class CachedBand final : public ProxyBandBase {
  public:
   // `dataset` is none for an overview or mask that belongs to no dataset.
   CachedBand(Wrappers& wrappers, GDALRasterBand& source, CachedDataset* dataset, std::shared_ptr<LayerReader> reader);
+  // Of a dataset whose source is lazy.
+  CachedBand(Wrappers& wrappers, const Layout& layout, std::shared_ptr<LayerReader> reader);
 
+  GDALRasterBand& source() const override;
   LayerReader& reader() const { return *reader_; }
   // Among the reader's bands, from 1.
-  int number() const { return reader_->source().bands.size() > 1 ? nBand : 1; }
+  int number() const { return reader_->source().band_count > 1 ? nBand : 1; }
   BandPath path() const;
 
-  const char* GetDescription() const override { return source().GetDescription(); }
+  const char* GetDescription() const override;
   void SetDescription(const char* text) override { source().SetDescription(text); }
   MetadataList GetMetadata(const char* domain) override;
   const char* GetMetadataItem(const char* name, const char* domain) override;
-  GDALSuggestedBlockAccessPattern GetSuggestedBlockAccessPattern() const override {
-    return source().GetSuggestedBlockAccessPattern();
-  }
+  GDALSuggestedBlockAccessPattern GetSuggestedBlockAccessPattern() const override;
+  const char* GetUnitType() override;
+  char** GetCategoryNames() override;
+  double GetScale(int* found) override;
+  double GetOffset(int* found) override;
+  GDALColorInterp GetColorInterpretation() override;
+  GDALColorTable* GetColorTable() override;
+  bool IsMaskBand() const override;
 
   double GetNoDataValue(int* found) override;
-  int64_t GetNoDataValueAsInt64(int* found) override { return source().GetNoDataValueAsInt64(found); }
-  uint64_t GetNoDataValueAsUInt64(int* found) override { return source().GetNoDataValueAsUInt64(found); }
+  int64_t GetNoDataValueAsInt64(int* found) override;
+  uint64_t GetNoDataValueAsUInt64(int* found) override;
   CPLErr SetNoDataValue(double value) override { return nodata_changed(source().SetNoDataValue(value)); }
   CPLErr SetNoDataValueAsInt64(int64_t value) override { return nodata_changed(source().SetNoDataValueAsInt64(value)); }
   CPLErr SetNoDataValueAsUInt64(uint64_t value) override {
@@ -41,6 +49,7 @@ class CachedBand final : public ProxyBandBase {
   }
   CPLErr DeleteNoDataValue() override { return nodata_changed(source().DeleteNoDataValue()); }
 
+  int HasArbitraryOverviews() override;
   int GetOverviewCount() override;
   GDALRasterBand* GetOverview(int index) override;
   GDALRasterBand* GetRasterSampleOverview(GUIntBig samples) override {
@@ -48,7 +57,6 @@ class CachedBand final : public ProxyBandBase {
   }
   GDALRasterBand* GetMaskBand() override;
   int GetMaskFlags() override;
-  CPLErr SetColorInterpretation(GDALColorInterp meaning) override;
   CPLErr CreateMaskBand(int flags) override;
 
   CPLErr GetStatistics(int approximate, int force, double* min, double* max, double* mean, double* deviation) override;
@@ -74,6 +82,8 @@ class CachedBand final : public ProxyBandBase {
   }
 
  private:
+  // None if it is the source that must be asked.
+  const Answer* recall(Question::Kind kind, const char* name = nullptr, const char* domain = nullptr) const;
   CPLErr nodata_changed(CPLErr result);
   // Reads from the source driver's band: the handle's own, or a stand-in's.
   CPLErr by_driver(const std::function<CPLErr(GDALRasterBand&)>& read);
@@ -89,6 +99,7 @@ class CachedBand final : public ProxyBandBase {
   CPLErr lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& body);
 
   Wrappers& wrappers_;
+  GDALRasterBand* source_ = nullptr;  // none if it is lazy
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
   bool nodata_is_settled_ = false;

@@ -16,37 +16,46 @@ struct DatasetInternals : GDALDataset {
   using GDALDataset::IRasterIO;
 };
 
-bool same_layout(GDALRasterBand& a, GDALRasterBand& b) {
-  const auto layout = [](GDALRasterBand& band) {
-    int width = 0;
-    int height = 0;
-    band.GetBlockSize(&width, &height);
-    return std::tuple(band.GetRasterDataType(), band.GetXSize(), band.GetYSize(), width, height);
-  };
-  return layout(a) == layout(b);
-}
+using enum Question::Kind;
 
 }  // namespace
 
 std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Format* expected, const Settings& settings,
-                                                 const char* const* siblings) {
+                                                 GDALOpenInfo* info) {
   const auto file = std::make_shared<SourceFile>(std::move(request), CacheManager::instance());
-  GDALDatasetUniquePtr source = file->open(expected, siblings, find_format);
+  if (!file->open(expected, info, find_format)) return nullptr;
   const Format* const format = file->format();
-  if (format == nullptr || !settings.allows(source->GetDriver()->GetDescription()) ||
-      (file->request().asks_for_arrays() && !format->arrays.are_wrapped) ||
-      (format->is_a_database && source->GetLayerCount() > 0))
-    return std::unique_ptr<GDALDataset>(source.release());
-  return std::make_unique<CachedDataset>(file, std::move(source), *format);
+  const auto has_layers = [&] {
+    const Answer* const count = file->lazy_source() != nullptr ? file->lazy_source()->answer({kLayerCount}) : nullptr;
+    return (count != nullptr ? count->code : file->dataset().GetLayerCount()) > 0;
+  };
+  if (format != nullptr && settings.allows(file->driver().GetDescription()) &&
+      (format->arrays.are_wrapped || !file->request().asks_for_arrays()) && !(format->is_a_database && has_layers())) {
+    return std::make_unique<CachedDataset>(file);
+  }
+  if (file->open_dataset() == nullptr) file->dataset();
+  return std::unique_ptr<GDALDataset>(file->release().release());
 }
 
-CachedDataset::CachedDataset(const std::shared_ptr<SourceFile>& file, GDALDatasetUniquePtr source, const Format& format)
-    : own_wrappers_(std::make_unique<Wrappers>(*this, file, format)),
+CachedDataset::CachedDataset(const std::shared_ptr<SourceFile>& file)
+    : own_wrappers_(std::make_unique<Wrappers>(*this, file)),
       wrappers_(*own_wrappers_),
-      source_(source.get()),
       tree_(file->request().asks_for_arrays() ? std::make_shared<Tree>(file) : nullptr) {
-  wrap_bands({&wrappers_.file(), &format, {}, {}, {}});
-  source_ = source.release();
+  if (file->lazy_source() != nullptr) {
+    wrap_lazy_bands({.file = file.get(), .format = file->format(), .lazy_level = Question::kRoot});
+  } else {
+    source_ = file->open_dataset();
+    wrap_bands({file.get(), file->format()});
+  }
+}
+
+CachedDataset::CachedDataset(Wrappers& wrappers, int level) : wrappers_(wrappers) {
+  SourceFile& file = wrappers.file();
+  wrap_lazy_bands({.file = &file,
+                   .format = file.format(),
+                   .container = file.lazy_source()->layout(level).description,
+                   .path = BandPath().then({BandPath::Step::Kind::kOverview, level}),
+                   .lazy_level = level});
 }
 
 CachedDataset::CachedDataset(Wrappers& wrappers, GDALDataset& source, const SourceVariable& place)
@@ -64,17 +73,15 @@ void CachedDataset::wrap_bands(const SourceVariable& place) {
   GDALDataset::SetDescription(source_->GetDescription());
 
   SourceVariable all = place;
-  all.bands.clear();
-  for (int number = 1; number <= source_->GetRasterCount(); ++number)
-    all.bands.push_back(source_->GetRasterBand(number));
-  const bool uniform =
-      std::ranges::all_of(all.bands, [&](auto* band) { return same_layout(*band, *all.bands.front()); });
+  all.band_count = source_->GetRasterCount();
+  all.shown = all.band_count > 0 ? source_->GetRasterBand(1) : nullptr;
+  const bool uniform = Layout::of(*source_).has_value();
   // From the last, so that GDAL sizes its list of bands once.
   for (int number = source_->GetRasterCount(); number >= 1; --number) {
     GDALRasterBand& band = *source_->GetRasterBand(number);
     if (!uniform) {
       readers_.push_back(std::make_shared<LayerReader>(SourceVariable{
-          place.file, place.format, place.container, place.path.then({BandPath::Step::Kind::kBand, number}), {&band}}));
+          place.file, place.format, place.container, place.path.then({BandPath::Step::Kind::kBand, number}), &band}));
     } else if (readers_.empty()) {
       readers_.push_back(std::make_shared<LayerReader>(all));
     }
@@ -83,24 +90,51 @@ void CachedDataset::wrap_bands(const SourceVariable& place) {
   std::ranges::reverse(readers_);
 }
 
+void CachedDataset::wrap_lazy_bands(SourceVariable place) {
+  lazy_level_ = place.lazy_level;
+  const Layout& layout = place.file->lazy_source()->layout(lazy_level_.value_or(Question::kRoot));
+  nRasterXSize = layout.width;
+  nRasterYSize = layout.height;
+  poDriver = layout.driver;
+  bForceCachedIO = layout.forces_caching;
+  GDALDataset::SetDescription(layout.description.c_str());
+  if (layout.band_count == 0) return;
+  place.band_count = layout.band_count;
+  readers_.push_back(std::make_shared<LayerReader>(std::move(place)));
+  // Each band looks this option up, and finds it sooner among the thread's own.
+  const CPLConfigOptionSetter near("GDAL_FORCE_CACHING", layout.forces_caching ? "YES" : "NO", true);
+  for (int number = layout.band_count; number >= 1; --number)
+    SetBand(number, new CachedBand(wrappers_, layout, readers_.front()));
+  readers_.front()->show_as(*GetRasterBand(1));
+}
+
+GDALDataset& CachedDataset::source() const {
+  return lazy_level_ ? wrappers_.file().lazy_source()->source_at(*lazy_level_) : *source_;
+}
+
+const Answer* CachedDataset::recall(Question::Kind kind, int band, const char* name, const char* domain) const {
+  if (!lazy_level_ || !AreOverviewsEnabled()) return nullptr;
+  return wrappers_.recall(Question::of(kind, *lazy_level_, band, name, domain));
+}
+
 CPLErr CachedDataset::close_source() {
   for_each_reader([](LayerReader& reader) { reader.reset(); });
-  if (!own_wrappers_ || source_ == nullptr) return CE_None;
+  if (!own_wrappers_ || is_closed()) return CE_None;
   wrappers_.forget_related();
   // The bands go too, so that nothing reaches the source's through them.
   for (; nBands > 0; --nBands) delete std::exchange(papoBands[nBands - 1], nullptr);
   readers_.clear();
   if (tree_) tree_->dataset_has_closed();
-  const CPLErr result = close(std::exchange(source_, nullptr));
+  const CPLErr result = close(wrappers_.file().release().release());
   if (!tree_) wrappers_.file().closed();
   return result;
 }
 
 // GDAL calls this at exit, before it destroys the open datasets in any order. The source's overview file is one.
 int CachedDataset::CloseDependentDatasets() {
-  if (!own_wrappers_ || source_ == nullptr) return FALSE;
+  if (!own_wrappers_ || wrappers_.file().open_dataset() == nullptr) return FALSE;
   wrappers_.forget_related();
-  return (source_->*&DatasetInternals::CloseDependentDatasets)();
+  return (source().*&DatasetInternals::CloseDependentDatasets)();
 }
 
 std::unique_ptr<GDALDataset> CachedDataset::open_again() const {
@@ -118,35 +152,55 @@ void CachedDataset::for_each_reader(const std::function<void(LayerReader&)>& act
   for (const auto& reader : readers_) action(*reader);
 }
 
-void CachedDataset::mirror_overview_switch() { source_->SetEnableOverviews(AreOverviewsEnabled()); }
+void CachedDataset::mirror_overview_switch() { source().SetEnableOverviews(AreOverviewsEnabled()); }
 
 void CachedDataset::SetDescription(const char* text) {
   GDALDataset::SetDescription(text);
-  if (source_ != nullptr) source_->SetDescription(text);
-}
-
-// A driver lists its domains in the order in which it has filled them, and looking up the CRS fills one.
-char** CachedDataset::GetMetadataDomainList() {
-  if (own_wrappers_ && source_ != nullptr && wrappers_.header().has_given_crs()) source_->GetSpatialRef();
-  return GDALProxyDataset::GetMetadataDomainList();
+  if (!is_closed()) source().SetDescription(text);
 }
 
 MetadataList CachedDataset::GetMetadata(const char* domain) {
-  return CacheDomain::is(domain) ? domain_.list(first_reader()) : GDALProxyDataset::GetMetadata(domain);
+  if (CacheDomain::is(domain)) return domain_.list(first_reader());
+  const Answer* const known = recall(kMetadata, 0, nullptr, domain);
+  return known != nullptr ? known->list() : GDALProxyDataset::GetMetadata(domain);
 }
 
 const char* CachedDataset::GetMetadataItem(const char* name, const char* domain) {
-  return CacheDomain::is(domain) ? domain_.item(name, first_reader()) : GDALProxyDataset::GetMetadataItem(name, domain);
+  if (CacheDomain::is(domain)) return domain_.item(name, first_reader());
+  const Answer* const known = recall(kMetadataItem, 0, name, domain);
+  return known != nullptr ? known->text() : GDALProxyDataset::GetMetadataItem(name, domain);
 }
 
 GDALDataset& CachedDataset::changed() {
-  wrappers_.header().disable();
   wrappers_.file().note_edit();
-  return *source_;
+  return source();
 }
 
 const OGRSpatialReference* CachedDataset::GetSpatialRef() const {
-  return own_wrappers_ && source_ != nullptr ? wrappers_.header().crs() : GDALProxyDataset::GetSpatialRef();
+  const Answer* const known = recall(kCrs);
+  return known != nullptr ? wrappers_.file().lazy_source()->crs_in(*known) : GDALProxyDataset::GetSpatialRef();
+}
+
+CPLErr CachedDataset::get_geotransform(double* transform) const {
+  const Answer* const known = recall(kGeoTransform);
+  if (known == nullptr) return is_closed() ? CE_Failure : GDALGetGeoTransform(&source(), transform);
+  std::ranges::copy(known->transform, transform);
+  return static_cast<CPLErr>(known->code);
+}
+
+int CachedDataset::GetGCPCount() {
+  const Answer* const known = recall(kGcpCount);
+  return known != nullptr ? known->code : GDALProxyDataset::GetGCPCount();
+}
+
+char** CachedDataset::GetFileList() {
+  const Answer* const known = recall(kFileList);
+  return known != nullptr ? CSLDuplicate(known->list()) : GDALProxyDataset::GetFileList();
+}
+
+int CachedDataset::GetLayerCount() RCACHE_CONST_SINCE_3_12 {
+  if (const Answer* const known = recall(kLayerCount)) return known->code;
+  return is_closed() ? 0 : source().GetLayerCount();
 }
 
 void CachedDataset::flush_wrapper(bool at_closing) {
@@ -157,12 +211,12 @@ void CachedDataset::flush_wrapper(bool at_closing) {
 FlushResult CachedDataset::FlushCache(bool at_closing) {
   flush_wrapper(at_closing);
   if (own_wrappers_) wrappers_.flush(at_closing);
-  return GDALProxyDataset::FlushCache(at_closing);
+  return wrappers_.file().open_dataset() == nullptr ? FlushResult() : GDALProxyDataset::FlushCache(at_closing);
 }
 
 CPLErr CachedDataset::CreateMaskBand(int flags) {
   wrappers_.forget_related();
-  return source_->CreateMaskBand(flags);
+  return source().CreateMaskBand(flags);
 }
 
 CPLErr CachedDataset::IBuildOverviews(const char* method, int level_count, const int* levels, int band_count,
@@ -217,10 +271,10 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   const auto by_driver = [&](GDALDataset& theirs) {
     return call([&](auto... arguments) { return (theirs.*&DatasetInternals::IRasterIO)(arguments...); });
   };
-  if (reader == nullptr) return by_driver(*source_);
+  if (reader == nullptr) return by_driver(source());
   if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
   wrappers_.mirror_overview_switches();
-  return reader->on_own_source([&] { return by_driver(*source_); }, numbers);
+  return reader->on_own_source([&] { return by_driver(source()); }, numbers);
 }
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
@@ -232,7 +286,7 @@ CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer
     const bool shrinks = buffer_width < width || buffer_height < height;
     if (first_reader()->advise({y, height}, {x, width}, numbers, shrinks)) return CE_None;
   }
-  return source_->AdviseRead(x, y, width, height, buffer_width, buffer_height, type, band_count, bands, options);
+  return source().AdviseRead(x, y, width, height, buffer_width, buffer_height, type, band_count, bands, options);
 }
 
 }  // namespace rcache

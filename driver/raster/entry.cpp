@@ -64,8 +64,7 @@ GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting
     request.meeting = meeting;
     if (!meeting.is_worth_taking && !request.keeps_everything()) return nullptr;
     std::unique_ptr<GDALDataset> dataset =
-        CachedDataset::open(std::move(request), format, settings,
-                            !asked_for && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr);
+        CachedDataset::open(std::move(request), format, settings, asked_for ? nullptr : info);
     // GDAL finds a shared dataset by its description.
     if (dataset && asked_for && (info->nOpenFlags & GDAL_OF_SHARED) != 0) {
       dataset->GDALMajorObject::SetDescription(info->pszFilename);

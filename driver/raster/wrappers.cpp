@@ -16,18 +16,39 @@ bool is_own_band(GDALDataset* dataset, GDALRasterBand& band) {
 
 }  // namespace
 
-Wrappers::Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file, const Format& format)
-    : root_(root), file_(std::move(file)), header_(*file_, format.header_can_be_kept) {}
+Wrappers::Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file) : root_(root), file_(std::move(file)) {}
 
 Wrappers::~Wrappers() = default;
 
+const Answer* Wrappers::recall(const Question& question) const {
+  LazySource* const source = file_->is_released() ? nullptr : file_->lazy_source();
+  return source == nullptr || !root_.AreOverviewsEnabled() ? nullptr : source->answer(question);
+}
+
+CachedDataset* Wrappers::recalled_overview(int level) {
+  const Answer* const answer = recall({Question::Kind::kLayout, level});
+  if (answer == nullptr || !answer->layout) return nullptr;
+  const Layout& layout = *answer->layout;
+  if (layout.driver != nullptr && layout.driver != &file_->driver()) return nullptr;
+  std::unique_ptr<CachedDataset>& overview = recalled_overviews_[level];
+  if (!overview) overview = std::make_unique<CachedDataset>(*this, level);
+  return overview.get();
+}
+
 CachedDataset* Wrappers::wrapper_of(GDALDataset* source) const {
   if (source == &file_->dataset()) return &root_;
+  for (const auto& [level, overview] : recalled_overviews_) {
+    if (source == &overview->source()) return overview.get();
+  }
   const auto known = datasets_.find(source);
   return known == datasets_.end() ? nullptr : known->second.get();
 }
 
 GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
+  if (step.kind == BandPath::Step::Kind::kOverview && step.index >= 0 && parent.GetDataset() == &root_ &&
+      parent.reader().source().lazy_level) {
+    if (CachedDataset* const overview = recalled_overview(step.index)) return overview->GetRasterBand(parent.GetBand());
+  }
   GDALRasterBand* const band = step.from(parent.source());
   if (band == nullptr) return nullptr;
   GDALDataset* const dataset = band->GetDataset();
@@ -39,10 +60,10 @@ GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
 
   // What all bands share must have one name, whichever of them asks first.
   const SourceVariable& above = parent.reader().source();
-  GDALRasterBand* const of_first = step.from(*above.bands.front());
+  GDALRasterBand* const of_first = step.from(*above.bands().front());
   const bool shared = of_first == band || (own_band && of_first != nullptr && of_first->GetDataset() == dataset);
-  SourceVariable variable{
-      file_.get(), above.format, above.container, (shared ? above.path : parent.path()).then(step), {band}};
+  SourceVariable variable{file_.get(), above.format, above.container, (shared ? above.path : parent.path()).then(step),
+                          band};
   if (!own_band) {
     auto loose =
         std::make_unique<CachedBand>(*this, *band, wrapper, std::make_shared<LayerReader>(std::move(variable)));
@@ -64,16 +85,19 @@ GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
 }
 
 void Wrappers::forget_related() {
-  header_.disable();
-  for (auto& [source, dataset] : datasets_) {
-    dataset->for_each_reader([](LayerReader& reader) { reader.use_source_driver(kReplaced); });
-    forgotten_.push_back(std::move(dataset));
-  }
+  const auto forget_all = [this](auto& datasets) {
+    for (auto& [source, dataset] : datasets) {
+      dataset->for_each_reader([](LayerReader& reader) { reader.use_source_driver(kReplaced); });
+      forgotten_.push_back(std::move(dataset));
+    }
+    datasets.clear();
+  };
+  forget_all(datasets_);
+  forget_all(recalled_overviews_);
   for (auto& [source, band] : loose_bands_) {
     band->reader().use_source_driver(kReplaced);
     forgotten_.push_back(std::move(band));
   }
-  datasets_.clear();
   loose_bands_.clear();
   root_.for_each_reader([](LayerReader& reader) { reader.flush(); });
   file_->close_further_handles();
@@ -82,15 +106,16 @@ void Wrappers::forget_related() {
 void Wrappers::mirror_overview_switches() {
   root_.mirror_overview_switch();
   for (const auto& [source, dataset] : datasets_) dataset->mirror_overview_switch();
+  for (const auto& [level, dataset] : recalled_overviews_) dataset->mirror_overview_switch();
 }
 
 void Wrappers::flush(bool at_closing) {
-  header_.disable();
   if (GDALDataset* const stand_in = file_->present_stand_in()) {
     const QuietErrors quiet;  // the handle's own source is flushed too, and says the same
     stand_in->FlushCache(at_closing);
   }
   for (const auto& [source, dataset] : datasets_) dataset->flush_wrapper(at_closing);
+  for (const auto& [level, dataset] : recalled_overviews_) dataset->flush_wrapper(at_closing);
   for (const auto& [source, band] : loose_bands_) band->reader().flush();
 }
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "band_path.h"
-#include "header_memo.h"
 #include "source_file.h"
 
 namespace rcache {
@@ -20,11 +19,12 @@ struct Format;
 // however it is reached.
 class Wrappers : Pinned {
  public:
-  Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file, const Format& format);
+  Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file);
   ~Wrappers();
 
   SourceFile& file() const { return *file_; }
-  HeaderMemo& header() { return header_; }
+  // None unless the source is lazy, and can answer that.
+  const Answer* recall(const Question& question) const;
   // The band one step from `parent`. None if the source has none; the source's own if it is writable.
   GDALRasterBand* related(CachedBand& parent, BandPath::Step step);
   // For when the source's overviews or masks are about to change, or to be closed.
@@ -35,12 +35,13 @@ class Wrappers : Pinned {
   void flush(bool at_closing);
 
  private:
+  CachedDataset* recalled_overview(int level);
   CachedDataset* wrapper_of(GDALDataset* source) const;
 
   CachedDataset& root_;
   std::shared_ptr<SourceFile> file_;
-  HeaderMemo header_;
   std::map<GDALDataset*, std::unique_ptr<CachedDataset>> datasets_;
+  std::map<int, std::unique_ptr<CachedDataset>> recalled_overviews_;
   std::map<GDALRasterBand*, std::unique_ptr<CachedBand>> loose_bands_;  // those that are no dataset's own
   // The program may still point to these, as it may to the source's.
   std::vector<std::unique_ptr<GDALMajorObject>> forgotten_;

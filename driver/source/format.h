@@ -10,6 +10,8 @@ struct Format {
   // When the driver's dataset chooses one overview for all bands, before GDAL's own resampling gets the request.
   enum class Overviews : std::uint8_t { kLeftToGdal, kIfBothSidesShrink, kIfEitherSideShrinks };
 
+  // When the driver looks for sidecars. Where that is not known, no header is kept.
+  enum class Sidecars : std::uint8_t { kUnknown, kAtOpen, kLateForOverviews, kLate };
   // Of the driver's multidimensional API.
   struct Arrays {
     bool are_wrapped = false;
@@ -30,7 +32,9 @@ struct Format {
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;
-  bool header_can_be_kept = false;  // see HeaderMemo
+  Sidecars sidecars = Sidecars::kUnknown;
+  // Whether an open could show something else than what is on the disk.
+  bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};
 };
 

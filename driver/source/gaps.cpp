@@ -19,14 +19,15 @@ struct Gaps::Notes final : ProductNotes {
   std::unordered_map<std::int64_t, std::bitset<kGroup>> chunks;
 };
 
-Gaps::Gaps(const SourceFile& file, Bands bands, Rule rule, ProductCache& product, const std::string& variable)
-    : file_(file), bands_(bands), rule_(rule), notes_(product.notes<Notes>("gaps of " + variable)) {}
+Gaps::Gaps(const SourceVariable& source, Rule rule, ProductCache& product, const std::string& variable)
+    : source_(source), rule_(rule), notes_(product.notes<Notes>("gaps of " + variable)) {}
 
 const std::vector<std::byte>& Gaps::values() {
   const ForkGate::Pass pass;
   const std::lock_guard lock(mutex_);
-  if (!values_ && !file_.on_request_thread()) throw UseSourceDriver("the nodata value has not been asked for yet");
-  if (!values_) values_ = rule_(file_, bands_);
+  if (!values_ && !source_.file->on_request_thread())
+    throw UseSourceDriver("the nodata value has not been asked for yet");
+  if (!values_) values_ = rule_(*source_.file, source_.bands());
   return *values_;
 }
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "source_file.h"
+#include "source_variable.h"
 
 namespace rcache {
 
@@ -21,11 +21,11 @@ class Gaps {
   // Gives the element that fills each band's gaps, or throws UseSourceDriver.
   using Rule = std::vector<std::byte> (*)(const SourceFile&, Bands);
 
-  Gaps(const SourceFile& file, Bands bands, Rule rule, ProductCache& product, const std::string& variable);
+  Gaps(const SourceVariable& source, Rule rule, ProductCache& product, const std::string& variable);
 
   // Only the request's own thread can ask the driver. Until it has, this throws UseSourceDriver on others.
   const std::vector<std::byte>& values();
-  bool are_the_same_in(Bands twins) { return rule_(file_, twins) == values(); }
+  bool are_the_same_in(Bands twins) { return rule_(*source_.file, twins) == values(); }
 
   void note(std::int64_t chunk);
   // 0 for a chunk in which no handle has met a gap.
@@ -34,8 +34,7 @@ class Gaps {
  private:
   struct Notes;
 
-  const SourceFile& file_;
-  const Bands bands_;
+  const SourceVariable& source_;
   const Rule rule_;
   const std::shared_ptr<Notes> notes_;
   std::mutex mutex_;

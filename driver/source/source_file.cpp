@@ -60,36 +60,94 @@ SourceFile::~SourceFile() {
   drop_private_product();
 }
 
-GDALDatasetUniquePtr SourceFile::open(const Format* expected, const char* const* siblings,
-                                      const Format* (*format_of)(const char*)) {
+bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf format_of) {
+  const bool may_keep_header = expected != nullptr && info != nullptr;
+  const bool expects_more_opens = may_keep_header && (!request_.meeting.is_first || request_.keeps_everything());
+  if (expects_more_opens && recall(*expected, *info, format_of)) return true;
+
   if (name_.on_disk() && (expected == nullptr || expected->library_shares_files)) library_view_.emplace();
   const auto start = std::chrono::steady_clock::now();
-  GDALDatasetUniquePtr dataset = request_.open(siblings);
+  const char* const* const siblings =
+      info != nullptr && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr;
+  open_raised_messages_ = raises_messages([&] { dataset_ = request_.open(siblings); });
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  dataset_ = dataset.get();
-  // Each open starts the count afresh, and so may reading an .aux.xml file, which keeps the last message.
-  open_raised_messages_ = CPLGetErrorCounter() != 0 || CPLGetLastErrorType() != CE_None;
-  opened_alone_ = CSLCount(siblings) == 1;
-  driver_ = dataset ? dataset->GetDriver() : nullptr;
-  format_ = driver_ != nullptr ? format_of(driver_->GetDescription()) : nullptr;
-  if (format_ == nullptr) return dataset;
+  driver_ = dataset_ ? dataset_->GetDriver() : nullptr;
+  const Format* const format = driver_ != nullptr ? format_of(driver_->GetDescription()) : nullptr;
+  if (format == nullptr) return dataset_ != nullptr;
 
-  options_at_open_ = options_named(format_->options_read_at_open);
-  options_at_open_.SetNameValue(kThreads, CPLGetConfigOption(kThreads, nullptr));
-  if (crosses_network(name_.path)) {
-    // Only now has GDAL heard from the server.
-    name_.stamp = FileStamp::of(name_.path);
-    url_ = FileVersion::url_of(name_.path);
-    network_options_ = options_starting_with(kNetworkOptions);
+  // Only now may GDAL have heard from the server.
+  if (crosses_network(name_.path) && std::exchange(name_.stamp, FileStamp::of(name_.path)) != name_.stamp) {
+    virtual_version_.reset();
+    lazy_source_.reset();
   }
-  note_files();
+  note_server();
+  note_format(*format);
   if (!format_->library_shares_files || !name_.on_disk()) {
     library_view_.reset();
   } else {
     // One that is made only now has seen no descriptor being opened, and so stays in doubt.
     (library_view_ ? *library_view_ : library_view_.emplace()).opened(name_);
   }
-  return dataset;
+  if (may_keep_header && !expects_more_opens && seconds_to_open_ > Admission::kOpenWorthKeeping)
+    lazy_source_ = LazySource::of(*this, *expected, nullptr);
+  if (lazy_source_ && (format != expected || !lazy_source_->keep_layout())) lazy_source_.reset();
+  return true;
+}
+
+bool SourceFile::recall(const Format& expected, GDALOpenInfo& info, FormatOf format_of) {
+  // On a network, GDAL's own look at the file has checked the credentials.
+  const bool is_remote = place_of(name_.path) == Place::kNetwork && info.fpL != nullptr && info.AreSiblingFilesLoaded();
+  if (!is_remote && !name_.on_disk()) return false;
+  note_server();
+  lazy_source_ = LazySource::of(*this, expected, info.AreSiblingFilesLoaded() ? info.GetSiblingFiles() : nullptr);
+  const Layout* const layout = lazy_source_ ? lazy_source_->recall_layout() : nullptr;
+  if (layout == nullptr) return false;
+  driver_ = layout->driver;
+  seconds_to_open_ = lazy_source_->seconds_to_open();
+  note_format(*format_of(driver_->GetDescription()));
+  return true;
+}
+
+bool SourceFile::open_late(const std::string& path, const char* const* siblings, const Layout& layout) {
+  const ImposedOptions same_server(network_options_);
+  if (!url_.empty() && FileVersion::url_of(name_.path) != url_) return false;
+  OpenRequest request = request_;
+  request.name.replace(request.name.find(name_.spelling, name_.prefix.size()), name_.spelling.size(), path);
+  const QuietErrors quiet;
+  if (format_->library_shares_files && name_.on_disk()) library_view_.emplace();
+  GDALDatasetUniquePtr dataset = request.open(siblings);
+  if (library_view_) library_view_->opened(name_);
+  const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;
+  if (!found || !found->has_the_bands_of(layout) || !quiet.messages().empty() ||
+      (library_view_ && !library_view_->is_current())) {
+    distrust();
+  }
+  if (!found || !found->has_the_bands_of(layout)) return false;
+  if (path != name_.spelling) dataset->SetDescription(layout.description.c_str());
+  dataset_ = std::move(dataset);
+  return true;
+}
+
+GDALDatasetUniquePtr SourceFile::release() {
+  is_released_ = true;
+  return std::move(dataset_);
+}
+
+std::int64_t SourceFile::decoder_memory() const {
+  return lazy_source_ ? lazy_source_->decoder_memory() : decoder_memory_of(*dataset_);
+}
+
+void SourceFile::note_format(const Format& format) {
+  format_ = &format;
+  options_at_open_ = options_named(format.options_read_at_open);
+  options_at_open_.SetNameValue(kThreads, CPLGetConfigOption(kThreads, nullptr));
+  note_files();
+}
+
+void SourceFile::note_server() {
+  if (!crosses_network(name_.path)) return;
+  url_ = FileVersion::url_of(name_.path);
+  network_options_ = options_starting_with(kNetworkOptions);
 }
 
 void SourceFile::note_files() {
@@ -102,6 +160,7 @@ void SourceFile::note_files() {
 }
 
 void SourceFile::closed() {
+  lazy_source_.reset();
   library_view_.reset();
   drop_private_product();
 }

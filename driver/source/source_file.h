@@ -12,6 +12,7 @@
 #include "dataset_name.h"
 #include "file_version.h"
 #include "handle_pool.h"
+#include "lazy_source.h"
 #include "library_view.h"
 #include "meeting.h"
 #include "quiet_errors.h"
@@ -50,9 +51,15 @@ class SourceFile : Pinned {
   SourceFile(OpenRequest request, CacheManager& cache);
   ~SourceFile();
 
-  // Opens the handle's own source, which the caller owns. `expected` is none if the format is not known yet.
-  GDALDatasetUniquePtr open(const Format* expected, const char* const* siblings,
-                            const Format* (*format_of)(const char*));
+  using FormatOf = const Format* (*)(const char* driver);
+  // Opens the handle's own source, or recalls its header. `expected` is none if the format is not known yet, and so is
+  // `info` unless GDAL has just looked at the file. False if it does not open.
+  bool open(const Format* expected, GDALOpenInfo* info, FormatOf format_of);
+  // For a source that has been recalled, under this path in the place of its own. False unless it then has this layout.
+  bool open_late(const std::string& path, const char* const* siblings, const Layout& layout);
+  // Hands the source over to be closed, or to go on without the plugin. None if it has never been opened.
+  GDALDatasetUniquePtr release();
+  bool is_released() const { return is_released_; }
   // For when that source has been closed, and nothing that it gave out is left.
   void closed();
 
@@ -63,13 +70,17 @@ class SourceFile : Pinned {
   const DatasetName& name() const { return name_; }
   // Needs a stamp.
   FileVersion version() const;
-  // Arrays must not ask for it, since they may outlive it.
-  GDALDataset& dataset() const { return *dataset_; }
+  // The source, which is opened for this if it is lazy. Arrays must not ask for it, since they may outlive it.
+  GDALDataset& dataset() const { return lazy_source_ ? lazy_source_->source_at(Question::kRoot) : *dataset_; }
+  // None while it is not open.
+  GDALDataset* open_dataset() const { return dataset_.get(); }
+  // None unless its header is kept.
+  LazySource* lazy_source() const { return lazy_source_.get(); }
+  // What an open handle needs in order to decode.
+  std::int64_t decoder_memory() const;
   GDALDriver& driver() const { return *driver_; }
   // None if the driver is not one that is wrapped.
   const Format* format() const { return format_; }
-  // Whether GDAL was told that no file lies beside it.
-  bool opened_alone() const { return opened_alone_; }
   bool open_raised_messages() const { return open_raised_messages_; }
   double seconds_to_open() const { return seconds_to_open_; }
   // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.
@@ -129,6 +140,9 @@ class SourceFile : Pinned {
   bool has_gained = false;
 
  private:
+  bool recall(const Format& expected, GDALOpenInfo& info, FormatOf format_of);
+  void note_format(const Format& format);
+  void note_server();
   void note_files();
   GDALDatasetUniquePtr open_again(bool for_loads) const;
 
@@ -136,7 +150,8 @@ class SourceFile : Pinned {
   OpenRequest request_;
   std::int64_t opened_at_ns_;
   DatasetName name_;
-  GDALDataset* dataset_ = nullptr;
+  std::unique_ptr<LazySource> lazy_source_;  // before the source, whose file it may hold
+  GDALDatasetUniquePtr dataset_;
   GDALDriver* driver_ = nullptr;
   const Format* format_ = nullptr;
   CPLStringList options_at_open_;
@@ -152,7 +167,7 @@ class SourceFile : Pinned {
   std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
   std::vector<QuietErrors::Message> unheard_;
   std::atomic<std::thread::id> request_thread_;
-  bool opened_alone_ = false;
+  bool is_released_ = false;
   bool open_raised_messages_ = false;
   bool trusted_ = true;
   bool spoilt_ = false;

@@ -17,15 +17,23 @@ std::string present_value_of(const char* option_and_default) {
 
 }  // namespace
 
+const std::vector<GDALRasterBand*>& SourceVariable::bands() const {
+  GDALRasterBand* const first = lazy_level ? file->lazy_source()->source_at(*lazy_level).GetRasterBand(1) : shown;
+  if (!known_bands.empty() && known_bands.front() == first) return known_bands;
+  known_bands = {first};
+  for (int number = 2; number <= band_count; ++number)
+    known_bands.push_back(first->GetDataset()->GetRasterBand(number));
+  return known_bands;
+}
+
 bool SourceVariable::describe_bands() {
-  GDALRasterBand& band = *bands.front();
+  GDALRasterBand& band = *shown;
   int width = 0;
   int height = 0;
   band.GetBlockSize(&width, &height);
   type = band.GetRasterDataType();
   const std::optional<ElementType> element = element_type_of(type);
-  blocks = {
-      {}, element.value_or(ElementType{}), {std::ssize(bands), band.GetYSize(), band.GetXSize()}, {1, height, width}};
+  blocks = {{}, element.value_or(ElementType{}), {band_count, band.GetYSize(), band.GetXSize()}, {1, height, width}};
   return element && std::min({width, height, band.GetXSize(), band.GetYSize()}) > 0;
 }
 
@@ -66,42 +74,41 @@ bool SourceVariable::late_option_has_changed() const {
   return !late_option.empty() && present_value_of(format->option_read_late) != late_option[0];
 }
 
-std::string SourceVariable::traits() const {
+const std::string& SourceVariable::traits() const {
+  std::string& text = known_traits;
+  if (!text.empty()) return text;
   if (array) {
-    std::string text = "array of " + std::to_string(type);
+    text = "array of " + std::to_string(type);
     for (const std::int64_t size : axes.shape) text += ' ' + std::to_string(size);
     return text;
   }
-  std::string text = path.stays_in_root() ? "" : structure("NBITS") + structure("SOURCE_COLOR_SPACE");
+  text = path.stays_in_root() ? "" : structure("NBITS") + structure("SOURCE_COLOR_SPACE");
   // Only this tells a TIFF's mask of 0 and 1 from one of 0 and 255.
-  if (path.passes_a_mask() && structure("NBITS") == "1")
-    text += std::to_string(bands.front()->GetColorInterpretation());
+  if (path.passes_a_mask() && structure("NBITS") == "1") text += std::to_string(shown->GetColorInterpretation());
   if (format->is_a_database) {
     int has_nodata = FALSE;
-    const double nodata = bands.front()->GetNoDataValue(&has_nodata);
+    const double nodata = shown->GetNoDataValue(&has_nodata);
     if (has_nodata != FALSE) text += std::to_string(std::bit_cast<std::uint64_t>(nodata));
   }
-  for (const Extents& numbers : {blocks.shape, blocks.chunk_shape, Extents{type, std::ssize(bands)}}) {
+  for (const Extents& numbers : {blocks.shape, blocks.chunk_shape, Extents{type, band_count}}) {
     for (const std::int64_t number : numbers) text += ' ' + std::to_string(number);
   }
   return text;
 }
 
 std::string SourceVariable::structure(const char* name) const {
-  const char* value = bands.front()->GetMetadataItem(name, "IMAGE_STRUCTURE");
-  GDALDataset* const dataset = bands.front()->GetDataset();
+  const char* value = shown->GetMetadataItem(name, "IMAGE_STRUCTURE");
+  GDALDataset* const dataset = shown->GetDataset();
   if (value == nullptr && dataset != nullptr) value = dataset->GetMetadataItem(name, "IMAGE_STRUCTURE");
   return value == nullptr ? "" : value;
 }
 
 std::vector<GDALRasterBand*> SourceVariable::twins_in(GDALDataset& other) const {
-  SourceVariable twins{.format = format, .path = path, .bands = {path.find_in(other)}};
-  GDALDataset* const dataset = twins.bands.front() == nullptr ? nullptr : twins.bands.front()->GetDataset();
-  if (twins.bands.front() == nullptr) return {};
-  for (int number = 2; dataset != nullptr && bands.size() > 1 && number <= dataset->GetRasterCount(); ++number) {
-    twins.bands.push_back(dataset->GetRasterBand(number));
-  }
-  return twins.describe_bands() && twins.traits() == traits() ? twins.bands : std::vector<GDALRasterBand*>();
+  SourceVariable twins{.format = format, .path = path, .shown = path.find_in(other)};
+  if (twins.shown == nullptr) return {};
+  if (band_count > 1 && twins.shown->GetDataset() != nullptr)
+    twins.band_count = twins.shown->GetDataset()->GetRasterCount();
+  return twins.describe_bands() && twins.traits() == traits() ? twins.bands() : std::vector<GDALRasterBand*>();
 }
 
 bool nodata_from_sidecar(GDALRasterBand& band) {

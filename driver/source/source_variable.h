@@ -9,9 +9,12 @@ namespace rcache {
 struct SourceVariable {
   SourceFile* file = nullptr;
   const Format* format = nullptr;
-  std::string container;               // the overview or mask file that holds them; empty for the handle's own
-  BandPath path;                       // to the first
-  std::vector<GDALRasterBand*> bands;  // or else
+  std::string container;  // the overview or mask file that holds them; empty for the handle's own
+  BandPath path;          // to the first
+  // The first band, for its getters: the source's own, or a wrapper that may know without the source. Or else
+  GDALRasterBand* shown = nullptr;
+  int band_count = 1;
+  std::optional<int> lazy_level;       // of a dataset in the file's LazySource
   std::shared_ptr<GDALMDArray> array;  // which is read as it is stored
   CPLStringList late_option;           // the format's, as it was at the first request
   // For a format with such an option, and each band that has been read: whether the option was then as at the first
@@ -21,8 +24,13 @@ struct SourceVariable {
   VariableDescriptor blocks;               // layers, rows and columns, with one of GDAL's blocks as the chunk
   VariableDescriptor axes;                 // an array's own, with a row axis before a single one
   GDALDataType type = GDT_Unknown;
+  // Each is worked out once, on the handle's own thread.
+  mutable std::vector<GDALRasterBand*> known_bands;
+  mutable std::string known_traits;
 
-  // Takes those from the bands or the array. False if the type or the shape is not recognised.
+  // The source's own, for which it is opened if it is lazy.
+  const std::vector<GDALRasterBand*>& bands() const;
+  // Takes the blocks and the type from the bands or the array. False if the type or the shape is not recognised.
   bool describe() { return array ? describe_array() : describe_bands(); }
   bool describe_bands();
   bool describe_array();
@@ -30,7 +38,7 @@ struct SourceVariable {
   void note_late_option();
   bool late_option_has_changed() const;
   // What tells variables apart that are found under one name, whenever the driver has read its options.
-  std::string traits() const;
+  const std::string& traits() const;
   // An item of the IMAGE_STRUCTURE domain, of the bands or else of their dataset. Empty if there is none.
   std::string structure(const char* name) const;
   // On a network or in an archive, where even uncompressed data is worth keeping.

@@ -99,13 +99,21 @@ inline std::int64_t decoder_memory_of([[maybe_unused]] GDALDataset& dataset) {
 #endif
 }
 
+// Whether a band of bytes warns whoever asks for its PIXELTYPE.
+inline void warn_of_pixel_type([[maybe_unused]] GDALRasterBand& band, [[maybe_unused]] bool warns) {
+#if RCACHE_GDAL_SINCE(3, 7)
+  GDALEnablePixelTypeSignedByteWarning(&band, warns);
+#endif
+}
+
 // Gives the proxy band one way of naming its source, and a block cache of its own, in every version.
 class ProxyBandBase : public GDALProxyRasterBand {
  public:
-  explicit ProxyBandBase(GDALRasterBand& source) : source_(source) {}
+  virtual GDALRasterBand& source() const = 0;
 
-  GDALRasterBand& source() const { return source_; }
-
+#if RCACHE_GDAL_SINCE(3, 7)
+  void EnablePixelTypeSignedByteWarning(bool warns) override { warns_of_pixel_type_ = warns; }
+#endif
 #if RCACHE_GDAL_SINCE(3, 10)
   GDALRasterBlock* GetLockedBlockRef(int column, int row, int just_initialize) override {
     return GDALRasterBand::GetLockedBlockRef(column, row, just_initialize);
@@ -123,24 +131,34 @@ class ProxyBandBase : public GDALProxyRasterBand {
   CPLErr DropCache() override { return FlushCache(false); }  // nothing that is wrapped can have been written to
 #endif
 #if RCACHE_GDAL_SINCE(3, 13)
-  bool MayMultiBlockReadingBeMultiThreaded() const override { return source_.MayMultiBlockReadingBeMultiThreaded(); }
+  bool MayMultiBlockReadingBeMultiThreaded() const override { return source().MayMultiBlockReadingBeMultiThreaded(); }
 #endif
 
  protected:
 #if RCACHE_GDAL_SINCE(3, 7)
-  GDALRasterBand* RefUnderlyingRasterBand(bool /*force_open*/) const override { return &source_; }
+  GDALRasterBand* RefUnderlyingRasterBand(bool /*force_open*/) const override { return &source(); }
 #else
-  GDALRasterBand* RefUnderlyingRasterBand() const override { return &source_; }
+  GDALRasterBand* RefUnderlyingRasterBand() const override { return &source(); }
 #endif
 
- private:
-  GDALRasterBand& source_;
+  bool warns_of_pixel_type_ = !kBytesMayBeSigned;
 };
 
 // Gives the proxy dataset one way of closing and of cloning in every version.
 class ProxyDatasetBase : public GDALProxyDataset {
  public:
+#if RCACHE_GDAL_SINCE(3, 12)
+  CPLErr GetGeoTransform(GDALGeoTransform& transform) const override { return get_geotransform(transform.data()); }
+#else
+  CPLErr GetGeoTransform(double* transform) override { return get_geotransform(transform); }
+#endif
 #if RCACHE_GDAL_SINCE(3, 13)
+  GDALDriver* GetDriver() const override { return poDriver; }
+#else
+  GDALDriver* GetDriver() override { return poDriver; }
+#endif
+#if RCACHE_GDAL_SINCE(3, 13)
+  bool GetCloseReportsProgress() const override { return false; }
   CPLErr Close(GDALProgressFunc /*progress*/, void* /*data*/) override {
     return std::max(close_source(), GDALDataset::Close());
   }
@@ -163,7 +181,7 @@ class ProxyDatasetBase : public GDALProxyDataset {
         [&] { return RefUnderlyingDataset()->AddOverviews(overviews, progress, progress_data, options); });
   }
   const OGRSpatialReference* GetSpatialRefRasterOnly() const override {
-    return RefUnderlyingDataset()->GetSpatialRefRasterOnly();
+    return GetLayerCount() == 0 ? GetSpatialRef() : RefUnderlyingDataset()->GetSpatialRefRasterOnly();
   }
 #endif
 #if RCACHE_GDAL_SINCE(3, 13)
@@ -173,6 +191,7 @@ class ProxyDatasetBase : public GDALProxyDataset {
 #endif
 
  protected:
+  virtual CPLErr get_geotransform(double* transform) const = 0;
   virtual CPLErr changing_overviews(const std::function<CPLErr()>& change) = 0;
   // May be called more than once.
   virtual CPLErr close_source() = 0;
@@ -180,6 +199,7 @@ class ProxyDatasetBase : public GDALProxyDataset {
   virtual std::unique_ptr<GDALDataset> open_again() const = 0;
 
   static CPLErr close(GDALDataset* dataset) {
+    if (dataset == nullptr) return CE_None;
 #if RCACHE_GDAL_SINCE(3, 7)
     return GDALClose(dataset);
 #else

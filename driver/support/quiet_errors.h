@@ -3,14 +3,15 @@
 #include <cpl_error.h>
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "rcache/worker_pool.h"
 
 namespace rcache {
 
-// Collects this thread's GDAL errors instead of reporting them, and leaves its last error as it was.
-class QuietErrors : Pinned {
+// Collects this thread's GDAL errors and warnings instead of reporting them.
+class CollectedErrors : Pinned {
  public:
   struct Message {
     CPLErr level = CE_None;
@@ -18,23 +19,51 @@ class QuietErrors : Pinned {
     std::string text;
   };
 
-  QuietErrors() {
-    CPLPushErrorHandlerEx(collect, this);
+  CollectedErrors() : outer_(std::exchange(innermost(), this)) {
+    // GDAL gives the program's handler a debug message with the data of the newest handler, so that must be its own.
+    CPLPushErrorHandlerEx(collect, CPLGetErrorHandlerUserData());
     // The program's handler may need a lock, such as Python's, that it holds while it waits for this worker.
     CPLSetCurrentErrorHandlerCatchDebug(WorkerPool::on_worker() ? TRUE : FALSE);
   }
-  ~QuietErrors() { CPLPopErrorHandler(); }
+  ~CollectedErrors() {
+    CPLPopErrorHandler();
+    innermost() = outer_;
+  }
 
   const std::vector<Message>& messages() const { return messages_; }
 
  private:
+  static CollectedErrors*& innermost() {
+    thread_local CollectedErrors* collector = nullptr;
+    return collector;
+  }
   static void CPL_STDCALL collect(CPLErr level, CPLErrorNum number, const char* text) {
     if (level == CE_Debug) return CPLDefaultErrorHandler(level, number, text);
-    static_cast<QuietErrors*>(CPLGetErrorHandlerUserData())->messages_.push_back({level, number, text});
+    innermost()->messages_.push_back({level, number, text});
   }
 
-  CPLErrorStateBackuper last_error_;
+  CollectedErrors* outer_;
   std::vector<Message> messages_;
 };
+
+// The same, and leaves the thread's last error as it was.
+class QuietErrors : public CollectedErrors {
+  CPLErrorStateBackuper last_error_;
+};
+
+// Runs a call, and tells whether it has raised any error or warning. The program hears those when the call has ended.
+// GDAL's own count would not do, since each open inside the call starts that afresh.
+template <typename Call>
+bool raises_messages(const Call& call) {
+  const std::vector<CollectedErrors::Message> messages = [&] {
+    const CollectedErrors collected;
+    call();
+    return collected.messages();
+  }();
+  if (messages.empty()) return false;
+  const CPLErrorStateBackuper last_error;
+  for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
+  return true;
+}
 
 }  // namespace rcache

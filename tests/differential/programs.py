@@ -6,7 +6,7 @@ from osgeo import gdal
 
 from array_reading import VIEWS
 from dice import Dice
-from reading import BUFFER_TYPES
+from reading import BAND_GETTERS, BUFFER_TYPES, DATASET_GETTERS, DOMAINS, ITEMS
 from samples import SIDECARS
 from server import Behaviour
 
@@ -246,6 +246,35 @@ class Author:
             else:
                 self.use()
 
+    def question(self):
+        dice = self.dice
+        which = dice.pick({}, {"band": dice.randrange(24)} | dice.some(0.2, {"overview": [0, 1], "mask": [True]}))
+        plain = {"getter": dice.choice(BAND_GETTERS if which else DATASET_GETTERS)}
+        listed = {"getter": "GetMetadata", "arguments": (dice.choice(DOMAINS),)}
+        single = {"getter": "GetMetadataItem", "arguments": dice.choice(ITEMS)}
+        return which | dice.pick(plain, plain, plain, plain, listed, single)
+
+    def reopen(self, changes):
+        """Opens the file again and again for some of the same questions, as a server does."""
+        dice = self.dice
+        questions = [self.question() for _ in range(dice.randint(2, 8))]
+        settings = dice.pick({}, {}, self.usual_settings)
+        for _ in range(dice.randint(3, 6)):
+            self.add("open", handle=0, name=self.usual_name, settings=settings)
+            self.handles.add(0)
+            for question in dice.sample(questions, dice.randint(0, len(questions))):
+                if dice.chance(changes):
+                    self.change()
+                if dice.chance(0.1):
+                    self.use()
+                if dice.chance(0.05):
+                    self.add("configure", settings=self.settings())
+                self.add("ask", handle=0, **question)
+            if dice.chance(0.6):
+                self.read()
+            if dice.chance(0.15):
+                self.add("describe", handle=0)
+
     def read_during_outage(self):
         """Only plain reads, where a chunk that was lost shows in its own pixels alone."""
         for handle in range(self.dice.randint(1, 2)):
@@ -364,7 +393,8 @@ def draw(seed, sample):
         first.add("end_outage")
     else:
         may_change = place == "disk" or (server and server.is_well())
-        first.wander(changes=dice.pick(0, 0.1, 0.2) if may_change else 0)
+        program = first.reopen if Dice(f"{seed} reopen").chance(0.3) and not (server and server.token) else first.wander
+        program(changes=dice.pick(0, 0.1, 0.2) if may_change else 0)
         first.close_all()
         first.add("configure")
     first.look_afresh()

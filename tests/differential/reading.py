@@ -78,15 +78,20 @@ def read_block(band, column, row):
     return pixels(block[: band.YSize - row * height, : band.XSize - column * width].tobytes(), band.DataType)
 
 
+DATASET_GETTERS = "GetDescription GetGeoTransform GetProjection GetGCPCount GetFileList GetLayerCount GetMetadata".split()
+BAND_GETTERS = """GetBlockSize GetNoDataValue GetScale GetOffset GetUnitType GetColorInterpretation GetDescription
+    GetMaskFlags GetCategoryNames GetMinimum GetMaximum HasArbitraryOverviews GetOverviewCount GetMetadata""".split()
+DOMAINS = ["", "IMAGE_STRUCTURE", "SUBDATASETS", "RPC", "GEOLOCATION"]
+ITEMS = [("AREA_OR_POINT", ""), ("NBITS", "IMAGE_STRUCTURE"), ("GRIB_UNIT", ""), ("PIXELTYPE", "IMAGE_STRUCTURE")]
+
+
 def metadata(item):
     domains = item.GetMetadataDomainList() or []
     return {"domains": domains} | {f"metadata {domain!r}": item.GetMetadata(domain) for domain in domains}
 
 
 def describe_band(band):
-    calls = "GetBlockSize GetNoDataValue GetScale GetOffset GetUnitType GetColorInterpretation GetDescription "
-    calls += "GetMaskFlags GetCategoryNames GetMinimum GetMaximum HasArbitraryOverviews"
-    facts = {call: getattr(band, call)() for call in calls.split()}
+    facts = {call: getattr(band, call)() for call in BAND_GETTERS}
     overviews = [band.GetOverview(number) for number in range(band.GetOverviewCount())]
     facts["overviews"] = [
         item and (item.XSize, item.YSize, item.GetBlockSize(), item.GetMaskFlags()) for item in overviews
@@ -95,8 +100,7 @@ def describe_band(band):
 
 
 def describe(dataset):
-    calls = "GetDescription GetGeoTransform GetProjection GetGCPCount GetFileList GetLayerCount"
-    facts = {call: getattr(dataset, call)() for call in calls.split()} | metadata(dataset)
+    facts = {call: getattr(dataset, call)() for call in DATASET_GETTERS} | metadata(dataset)
     for number in sorted({1, dataset.RasterCount}) if dataset.RasterCount else ():
         facts |= {f"band {number} {key}": value for key, value in describe_band(dataset.GetRasterBand(number)).items()}
     return {key: repr(value) for key, value in facts.items()}

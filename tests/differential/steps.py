@@ -294,6 +294,11 @@ class Session:
     def describe(self, handle):
         return reading.describe(self._dataset(handle, needs_pixels=False))
 
+    def ask(self, handle, getter, arguments=(), **which):
+        """One getter, of a band if `which` names one."""
+        item = self._band(handle, **which) if which else self._dataset(handle, needs_pixels=False)
+        return repr(getattr(item, getter)(*arguments))
+
     def flush(self, handle):
         self._dataset(handle).FlushCache()
 

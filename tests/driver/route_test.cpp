@@ -12,9 +12,9 @@ class ArrayRoute : public testing::TestWithParam<bool> {};
 TEST_P(ArrayRoute, GivesTheStoredValuesOfANetcdfVariable) {
   GDALAllRegister();
   SourceFile file(OpenRequest{RCACHE_SAMPLES "/cube.nc", GDAL_OF_MULTIDIM_RASTER}, CacheManager::instance());
-  const GDALDatasetUniquePtr dataset = file.open(nullptr, nullptr, find_format);
+  ASSERT_TRUE(file.open(nullptr, nullptr, find_format));
   SourceVariable variable{
-      .file = &file, .format = file.format(), .array = dataset->GetRootGroup()->OpenMDArray("temperature")};
+      .file = &file, .format = file.format(), .array = file.dataset().GetRootGroup()->OpenMDArray("temperature")};
   ASSERT_TRUE(variable.describe());
   file.note_request();
   const Route route = find_route(variable, {.direct_decode = GetParam()});

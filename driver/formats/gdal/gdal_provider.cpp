@@ -23,8 +23,7 @@ bool is_parallel(GdalProvider::Access access) {
 // keeps nothing else.
 std::int64_t retained_by(const SourceVariable& source, const ChunkGrid& grid, GdalProvider::Access access) {
   if (access == GdalProvider::Access::kBlockByBlock && grid.chunk_count() > 1) return grid.chunk_bytes();
-  return std::max(decoder_memory_of(source.file->dataset()),
-                  access == GdalProvider::Access::kStream ? 0 : grid.chunk_bytes());
+  return std::max(source.file->decoder_memory(), access == GdalProvider::Access::kStream ? 0 : grid.chunk_bytes());
 }
 
 // Reads the bands of `numbers` (from 1) in the dataset of `first`, or `first` alone if it is the only layer.
@@ -129,9 +128,10 @@ void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
   as_owner([&] {
     if (!on_owner_thread() || unasked || source().own_source_read_otherwise || own_source_is_full(grid))
       return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
+    const std::vector<GDALRasterBand*>& own = source().bands();
     if (!file.is_trusted()) throw DriverTrouble();
     try {
-      load_from(source().bands);
+      load_from(own);
     } catch (const DriverTrouble& trouble) {
       file.spoil(trouble.messages);
       throw;

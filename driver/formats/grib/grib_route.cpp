@@ -69,6 +69,7 @@ const Format kGribFormat = {.route = route_grib,
                             .index_ending = ".idx",
                             .decoding_may_change_nodata = true,
                             .keeps_what_it_decodes = true,
+                            .sidecars = Format::Sidecars::kAtOpen,
                             .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true}};
 
 }  // namespace rcache

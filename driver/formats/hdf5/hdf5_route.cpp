@@ -72,7 +72,7 @@ struct Inspection {
 
 void inspect_netcdf(const Inspection& inspection) {
   const auto& [source, product, file, view] = inspection;
-  view.unrepeatable = !source.array && may_be_longitude(*source.bands.front());
+  view.unrepeatable = !source.array && may_be_longitude(*source.shown);
   if (is_classic_netcdf(file)) {
     view.in_one_file = true;
     view.obstacle = "it is not stored in chunks";
@@ -159,6 +159,8 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
     RawFile file(version);
     inspect({source, *route.product, file, *found});
     file.require_unchanged();
+    // The source may have been opened only now.
+    if (!driver_in_doubt && !source.driver_shows_the_file()) throw UseSourceDriver("the driver may show an older file");
     return found;
   };
   auto view = route.product->notes<Hdf5View>(route.key.text(), [&] { return driver_in_doubt ? nullptr : look(); });
@@ -202,12 +204,16 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   return route;
 }
 
+bool netcdf_may_show_another(const SourceFile& file) {
+  return file.name().on_disk() && (LibraryView::would_be_older(file.name()) ||
+                                   (Hdf5Session::available(file.cache()) && library_differs_from_disk(file.name())));
+}
+
 // On a network, the driver downloads on a thread of its own, and takes zeros for what fails there.
 Route route_netcdf(const SourceVariable& source, const RouteOptions& options) {
   const SourceFile& file = *source.file;
   const bool current = source.driver_shows_the_file();
-  if (!current && (file.library_view()->is_older() ||
-                   (Hdf5Session::available(source.file->cache()) && library_differs_from_disk(file.name())))) {
+  if (!current && netcdf_may_show_another(file)) {
     return Route::bypass("this process is writing to the file, or has an older version of it open");
   }
   Route route = route_with(inspect_netcdf, kNetcdf, !current || crosses_network(file.name().path), source, options);
@@ -227,7 +233,10 @@ const Format kNetcdfFormat = {
         "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
         "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
     .library_shares_files = true,
+    .sidecars = Format::Sidecars::kLateForOverviews,
+    .library_may_show_another = netcdf_may_show_another,
     .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true}};
-const Format kHdf5Format = {.route = route_hdf5, .arrays = {.are_wrapped = true}};
+const Format kHdf5Format = {
+    .route = route_hdf5, .sidecars = Format::Sidecars::kLateForOverviews, .arrays = {.are_wrapped = true}};
 
 }  // namespace rcache

@@ -126,7 +126,7 @@ std::string find_netcdf_variable(hid_t file, const SourceVariable& source) {
     return H5Lexists(file, renamed.c_str(), H5P_DEFAULT) > 0 ? renamed : path;
   };
   if (source.array) return as_stored(source.array->GetFullName());
-  const char* const shown = source.bands.front()->GetMetadataItem("NETCDF_VARNAME");
+  const char* const shown = source.shown->GetMetadataItem("NETCDF_VARNAME");
   if (shown == nullptr) return {};
   const std::string& selector = source.file->name().selector;
   std::string path = selector.starts_with('/') ? selector : '/' + selector;
@@ -156,7 +156,7 @@ bool bands_come_first(hid_t dataset, const SourceVariable& source) {
 }
 
 void find_nodata_rule(hid_t dataset, const SourceVariable& source, Hdf5View& view) {
-  GDALRasterBand& band = *source.bands.front();
+  GDALRasterBand& band = *source.bands().front();
   NodataRule rule{source.in_blocks(1).type};
   if (kBytesMayBeSigned && rule.type == ElementType::kUInt8 && source.structure("PIXELTYPE") == "SIGNEDBYTE")
     rule.type = ElementType::kInt8;

@@ -69,7 +69,7 @@ class Probe {
       const auto band = static_cast<std::size_t>(upper.layers[static_cast<std::size_t>(number / count)]);
       std::vector<std::byte> shown(as_stored.size());
       const QuietErrors quiet;
-      if (!read_and_forget(*source_.bands[band], {row + number % count, 1}, upper.columns(), shown.data())) break;
+      if (!read_and_forget(*source_.bands()[band], {row + number % count, 1}, upper.columns(), shown.data())) break;
       if (std::ranges::equal(shown, flipped)) answer_ = true;
       if (std::ranges::equal(shown, as_stored)) answer_ = false;
     }

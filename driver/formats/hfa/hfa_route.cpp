@@ -6,7 +6,7 @@ namespace rcache {
 static Route route_hfa(const SourceVariable& source, const RouteOptions& /*options*/) {
   const auto tells_so = [](GDALRasterBand* band) { return band->GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE"); };
   const bool compressed =
-      std::ranges::any_of(source.bands, tells_so) || tells_so(source.file->dataset().GetRasterBand(1));
+      std::ranges::any_of(source.bands(), tells_so) || tells_so(source.file->dataset().GetRasterBand(1));
   if (!Admission::keeps(compressed, source.slow_to_reach())) return Route::bypass(kUncompressed);
   // A single block decodes faster than it is booked.
   constexpr std::int64_t kBlocksAcross = 4;

@@ -9,6 +9,6 @@ static Route route_image(const SourceVariable& source, const RouteOptions& /*opt
                         kOwnCodec);
 }
 
-const Format kImageFormat = {.route = route_image};
+const Format kImageFormat = {.route = route_image, .sidecars = Format::Sidecars::kAtOpen};
 
 }  // namespace rcache

@@ -70,6 +70,8 @@ Route route_png(const SourceVariable& source, const RouteOptions& options) {
 
 }  // namespace
 
-const Format kPngFormat = {route_png, "GDAL_PNG_SINGLE_BLOCK GDAL_PNG_WHOLE_IMAGE_OPTIM"};
+const Format kPngFormat = {.route = route_png,
+                           .options_read_at_open = "GDAL_PNG_SINGLE_BLOCK GDAL_PNG_WHOLE_IMAGE_OPTIM",
+                           .sidecars = Format::Sidecars::kAtOpen};
 
 }  // namespace rcache

@@ -69,7 +69,7 @@ std::shared_ptr<TiffNotes> inspect(const SourceVariable& source, const DatasetNa
                                    const VariableDescriptor& blocks, bool identified,
                                    std::unique_ptr<TiffDirectory>& opened) {
   auto notes = std::make_shared<TiffNotes>();
-  GDALMajorObject& band = *source.bands.front();
+  GDALMajorObject& band = *source.shown;
   // The driver shows one huge strip as rows, which have no offsets of their own. Asking may make it look for sidecars.
   notes->one_stream = blocks.chunk_shape[1] == 1 && blocks.shape[1] > kMostRowsOfAWholeStrip &&
                       size_of(blocks.type) == 1 && band.GetMetadataItem("BLOCK_OFFSET_0_0", "TIFF") != nullptr &&
@@ -189,9 +189,7 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
     throw UseSourceDriver("it lies on a network and lacks strips", UseSourceDriver::Then::kStayThere);
   };
   const Gaps::Rule rule = route.groups_blocks && source.file->server() != nullptr ? refuse : gap_values;
-  const auto find_gaps = [&] {
-    route.gaps = std::make_shared<Gaps>(*source.file, source.bands, rule, *route.product, route.key.text());
-  };
+  const auto find_gaps = [&] { route.gaps = std::make_shared<Gaps>(source, rule, *route.product, route.key.text()); };
   if (!obstacle.empty()) {
     find_gaps();
     return through_driver(std::move(route), source, chunks, Access::kParallel, obstacle);
@@ -219,6 +217,6 @@ const Format kTiffFormat = {
         "CONVERT_YCBCR_TO_RGB GDAL_ENABLE_TIFF_SPLIT GDAL_TIFF_INTERNAL_MASK_TO_8BIT GTIFF_DIRECT_IO "
         "GTIFF_IGNORE_READ_ERRORS GTIFF_VIRTUAL_MEM_IO",
     .overviews = Format::Overviews::kIfBothSidesShrink,
-    .header_can_be_kept = true};
+    .sidecars = Format::Sidecars::kLate};
 
 }  // namespace rcache

@@ -60,6 +60,6 @@ Route route_tiles(const SourceVariable& source, const RouteOptions& /*options*/)
 
 }  // namespace
 
-const Format kTilesFormat = {.route = route_tiles, .is_a_database = true};
+const Format kTilesFormat = {.route = route_tiles, .is_a_database = true, .sidecars = Format::Sidecars::kLate};
 
 }  // namespace rcache

@@ -1,0 +1,57 @@
+#include "held_file.h"
+
+#include <cpl_conv.h>
+#include <cpl_string.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <utility>
+
+namespace rcache {
+
+HeldFile::HeldFile(const DatasetName& name)
+    : name_(name),
+      descriptor_(open(name.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
+      is_held_(descriptor_ >= 0 && FileStamp::of_descriptor(descriptor_) == name.stamp) {}
+
+HeldFile::~HeldFile() {
+  let_go();
+  if (mapping_.empty()) return;
+  VSIRmdirRecursive(folder_in_memory_.c_str());
+  munmap(mapping_.data(), mapping_.size());
+}
+
+void HeldFile::let_go() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+}
+
+std::string HeldFile::path() {
+  const std::optional<FileStamp> held = FileStamp::of_descriptor(descriptor_);
+  if (!held) return {};
+  const std::filesystem::path original = name_.path;
+  std::error_code error;
+  const std::filesystem::path moved =
+      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor_), error);
+  for (const std::string& path : {name_.spelling, name_.path, moved.string()}) {
+    // Some drivers go by the ending.
+    if (std::filesystem::path(path).extension() == original.extension() && FileStamp::of(path) == held &&
+        access(path.c_str(), R_OK) == 0) {
+      return path;
+    }
+  }
+  // Neither libhdf5 nor SQLite opens a descriptor's own path, but every driver takes a file in memory.
+  folder_in_memory_ = CPLSPrintf("/vsimem/rcache/%p", static_cast<void*>(this));
+  std::string path = folder_in_memory_ + '/' + original.filename().string();
+  if (!mapping_.empty()) return path;
+  const auto size = static_cast<std::size_t>(held->size);
+  void* const bytes = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor_, 0);
+  if (bytes == MAP_FAILED) return {};
+  mapping_ = {static_cast<std::byte*>(bytes), size};
+  VSIMkdirRecursive(folder_in_memory_.c_str(), 0700);
+  VSIFCloseL(VSIFileFromMemBuffer(path.c_str(), static_cast<GByte*>(bytes), size, FALSE));
+  return path;
+}
+
+}  // namespace rcache

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <bitset>
+#include <list>
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "driver_options.h"
+#include "header.h"
+#include "held_file.h"
+
+namespace rcache {
+
+class SourceFile;
+struct Format;
+
+// A handle's source, where its file's header is kept. It answers from the header, and adds to that what the source
+// says. If the header knows the layout, the source is opened only when something else is wanted of it. It is then asked
+// all that has been answered for it, so that it stands where stock GDAL's would. For the thread that uses the handle.
+class LazySource : Pinned {
+ public:
+  // None if the file's header cannot be kept. `siblings` are the names in its folder, for a file on a network.
+  static std::unique_ptr<LazySource> of(SourceFile& file, const Format& format, const char* const* siblings);
+  LazySource(SourceFile& file, const Format& format);
+
+  // Takes hold of the file if the header can stand in for the open. Otherwise none.
+  const Layout* recall_layout();
+  // For a source that has been opened. False if it cannot be kept.
+  bool keep_layout();
+  // Of the root, or of an overview whose layout has been answered.
+  const Layout& layout(int level) const { return *layouts_.at(level)->layout; }
+  std::int64_t decoder_memory() const { return static_cast<std::int64_t>(layouts_.at(Question::kRoot)->bits); }
+  double seconds_to_open() const { return header_->seconds_to_open; }
+
+  // None if it is the source that must be asked. An answer lasts as long as this.
+  const Answer* answer(const Question& question);
+  const OGRSpatialReference* crs_in(const Answer& answer);
+  // The source's own dataset, after which nothing more is answered or kept. If that cannot be opened as it was, there
+  // is an error, and what stands in for it fails each read.
+  GDALDataset& source_at(int level);
+
+ private:
+  // A time in which one set of options was in force.
+  struct Period {
+    DriverOptions options;
+    std::vector<Question> unheard;  // by the source
+    std::string name;               // made from all that came before; empty for the first
+  };
+
+  std::optional<FileStamp> settled_folder() const;
+  bool stands_alone();
+  bool may_answer(const Question& question);
+  std::string key_of(const Question& question) const;
+  bool note_given(const Answer& answer, const std::string& key);
+  const Answer* ask_source(const Question& question, const std::string& key);
+  void ask_other_bands(Question question);
+  bool has_room() const;
+  bool open_source();
+
+  SourceFile& file_;
+  const Format& format_;
+  std::shared_ptr<Header> header_;
+  std::optional<HeldFile> held_;
+  CPLStringList siblings_;
+  std::optional<FileStamp> folder_;  // at the open
+  std::vector<Period> periods_{1};
+  std::unordered_set<const Answer*> given_;
+  std::size_t trail_ = 0;  // a hash of all questions so far
+  std::bitset<32> kinds_asked_;
+  std::bitset<32> kinds_kept_;
+  std::map<int, const Answer*> layouts_;
+  std::map<const Answer*, Crs> crs_copies_;
+  std::list<Answer> not_kept_;
+  std::map<int, GDALDataset*> sources_;
+  std::map<int, std::unique_ptr<GDALDataset>> lost_;
+  bool has_sought_sidecars_ = false;  // as far as stock GDAL would have
+  bool is_in_use_ = false;            // so that the source may no longer answer as a fresh one does
+};
+
+}  // namespace rcache

@@ -1,0 +1,250 @@
+"""A file that comes back is opened from its kept header, and its source only when that is needed."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import netCDF4
+import pytest
+from osgeo import gdal
+
+import rcache
+from make_samples import scene
+from support import (
+    OF_INTERNAL,
+    cached,
+    configured,
+    counting,
+    how,
+    listening,
+    nodata_element,
+    noise,
+    pixels,
+    settle,
+    stock,
+    write_sidecar,
+)
+
+FORMATS = {
+    "a.tif": "-of COG -co BLOCKSIZE=128 -a_nodata 7",
+    "a.png": "",
+    "a.jpg": "",
+    "a.webp": "-of WEBP",
+    "a.jp2": "-of JP2OpenJPEG",
+    "a.grb2": "-of GRIB",
+    "a.gpkg": "-co TILE_FORMAT=PNG",
+    "a.nc": "-b 1 -co FORMAT=NC4 -co COMPRESS=DEFLATE",
+    "classic.nc": "-b 1 -ot Int16",
+}
+
+
+def write(folder, name, rows=200):
+    with configured(GDAL_PAM_ENABLED="NO"):
+        gdal.Translate(str(folder / name), scene(rows, 300, 3, gdal.GDT_Byte), options=FORMATS[name])
+    settle()
+    return folder / name
+
+
+def told(dataset):
+    band = dataset.GetRasterBand(1)
+    calls = "GetDescription GetGeoTransform GetProjection GetMetadata GetFileList GetGCPCount"
+    of_band = "GetNoDataValue GetScale GetUnitType GetColorInterpretation GetMetadata GetMaskFlags GetOverviewCount"
+    facts = [getattr(dataset, call)() for call in calls.split()] + [getattr(band, call)() for call in of_band.split()]
+    return dataset.GetDriver().ShortName, dataset.RasterCount, band.GetBlockSize(), facts
+
+
+def unasked_stock(path):
+    """Any question makes the TIFF driver look for sidecars, and stock() asks one."""
+    return gdal.OpenEx(str(path), gdal.OF_RASTER | OF_INTERNAL)
+
+
+def is_lazy(dataset):
+    return how(dataset).source_is_open == "NO"
+
+
+def recalled(name, use=told):
+    """A handle whose source is not open, after others have had this use."""
+    for _ in range(2):
+        dataset = cached(name)
+        use(dataset)
+        how(dataset)
+        del dataset
+    assert is_lazy(dataset := cached(name))
+    return dataset
+
+
+@pytest.fixture(params=FORMATS)
+def path(request, tmp_path):
+    return write(tmp_path, request.param)
+
+
+def test_a_later_handle_tells_the_same_without_its_source(path):
+    dataset, theirs = recalled(path), stock(path)
+    assert told(dataset) == told(theirs)
+    assert is_lazy(dataset)
+    assert dataset.GetMetadataDomainList() == theirs.GetMetadataDomainList()
+    assert not is_lazy(dataset)
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "classic.nc"])
+def test_cached_pixels_overviews_and_masks_need_no_source(tmp_path, name):
+    def views(dataset):
+        band = dataset.GetRasterBand(1)
+        band.GetNoDataValue()
+        return band.GetMaskBand().ReadRaster(), dataset.ReadRaster(buf_xsize=100, buf_ysize=70), pixels(dataset)
+
+    path = write(tmp_path, name)
+    dataset = recalled(path, lambda handle: (views(handle), views(handle)))
+    expected = views(stock(path))
+    with counting() as counts:
+        assert views(dataset) == expected
+    assert counts.loads == 0
+    assert is_lazy(dataset)
+
+
+@pytest.mark.parametrize("fate", ["unlinked", "renamed", "renamed to another ending", "replaced", "left behind"])
+def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypatch):
+    expected = pixels(stock(path))
+    (other := path.parent / "other").mkdir()
+    successor = write(other, path.name, rows=90)
+    monkeypatch.chdir(path.parent)
+    before = len(os.listdir("/proc/self/fd"))
+    dataset = recalled(path.name)
+    {
+        "unlinked": path.unlink,
+        "renamed": lambda: path.rename(path.with_stem("b")),
+        "renamed to another ending": lambda: path.rename(path.with_suffix(".old")),
+        "replaced": lambda: successor.replace(path),
+        "left behind": lambda: os.chdir(other),
+    }[fate]()
+    assert pixels(dataset) == expected
+    dataset.GetMetadataDomainList()
+    assert dataset.GetDescription() == path.name
+    del dataset
+    assert len(os.listdir("/proc/self/fd")) == before
+    assert not gdal.ReadDir("/vsimem/rcache")
+
+
+def test_a_file_that_is_overwritten_with_another_size_gives_an_error(tmp_path):
+    dataset = recalled(path := write(tmp_path, "a.png"))
+    (tmp_path / "other").mkdir()
+    path.write_bytes(write(tmp_path / "other", "a.png", rows=90).read_bytes())
+    with listening() as messages:
+        assert dataset.ReadRaster() is None
+    assert f"{path} can no longer be read as it was when it was opened" in messages[0][2]
+    assert cached(path).RasterYSize == 90
+
+
+@pytest.mark.parametrize("neighbours", [0, 1100])
+def test_a_sidecar_that_comes_and_goes(tmp_path, neighbours):
+    for number in range(neighbours):
+        (tmp_path / str(number)).touch()
+    recalled(path := write(tmp_path, "a.tif"))
+    (tmp_path / "unrelated").touch()
+    assert is_lazy(cached(path))
+    sidecar = write_sidecar(path, nodata_element(9))
+    assert cached(path).GetRasterBand(1).GetNoDataValue() == 9
+    sidecar.unlink()
+    assert cached(path).GetRasterBand(1).GetNoDataValue() == 7
+
+
+@pytest.mark.parametrize("asked_before", [False, True])
+def test_a_sidecar_that_comes_under_an_open_handle(tmp_path, asked_before):
+    path = write(tmp_path, "a.tif")
+    handles = recalled(path), unasked_stock(path)
+    for handle in handles if asked_before else ():
+        handle.GetGeoTransform()
+    write_sidecar(path, nodata_element(9))
+    ours, theirs = ((handle.GetRasterBand(1).GetNoDataValue(), handle.GetMetadataDomainList()) for handle in handles)
+    assert ours == theirs
+
+
+def test_a_world_file(tmp_path):
+    recalled(path := write(tmp_path, "a.png"))
+    (tmp_path / "A.PGW").write_text("2\n0\n0\n-2\n11\n99\n")
+    assert cached(path).GetGeoTransform() == stock(path).GetGeoTransform() == (10, 2, 0, 100, 0, -2)
+
+
+def test_a_commit_that_lies_in_the_log_alone(tmp_path):
+    recalled(path := write(tmp_path, "a.gpkg"))
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        settle()
+        told(cached(path))
+        database.execute("UPDATE gpkg_contents SET description = 'new'")
+        database.commit()
+        assert cached(path).GetMetadataItem("DESCRIPTION") == "new"
+
+
+@pytest.mark.parametrize("where", ["process", "thread", "environment"])
+def test_the_source_opens_under_the_options_of_the_handles_own_open(tmp_path, where, monkeypatch):
+    path = write(tmp_path, "classic.nc")
+    expected = pixels(stock(path))
+    dataset = recalled(path)
+    set_option = {
+        "process": gdal.SetConfigOption,
+        "thread": gdal.SetThreadLocalConfigOption,
+        "environment": lambda name, value: monkeypatch.setenv(name, value) if value else None,
+    }[where]
+    set_option("GDAL_NETCDF_BOTTOMUP", "NO")
+    try:
+        assert pixels(dataset) == expected
+        assert gdal.GetConfigOption("GDAL_NETCDF_BOTTOMUP") == "NO"
+        assert expected != pixels(cached(path)) == pixels(stock(path))
+    finally:
+        set_option("GDAL_NETCDF_BOTTOMUP", None)
+
+
+def test_an_option_that_the_driver_reads_when_it_is_asked(tmp_path):
+    path = tmp_path / "a.tif"
+    gdal.Translate(str(path), scene(20, 30), options="-mo AREA_OR_POINT=Point")
+    settle()
+    usual = stock(path).GetGeoTransform()
+    for _ in range(2):
+        handles = recalled(path), unasked_stock(path)
+        with configured(GTIFF_POINT_GEO_IGNORE="YES"):
+            assert usual != handles[0].GetGeoTransform() == handles[1].GetGeoTransform()
+        assert told(handles[0]) == told(handles[1])
+    assert cached(path).GetGeoTransform() == usual
+
+
+def test_an_open_that_warns_does_so_each_time(tmp_path):
+    path = write(tmp_path, "a.gpkg")
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA application_id = 1")
+    settle()
+    for _ in range(3):
+        with listening() as messages:
+            cached(path)
+        assert "application_id" in messages[0][2]
+
+
+def test_edits_are_the_handles_own_and_are_saved(tmp_path):
+    dataset = recalled(path := write(tmp_path, "a.png"))
+    dataset.SetMetadataItem("WHO", "me")
+    assert (dataset.GetMetadataItem("WHO"), cached(path).GetMetadataItem("WHO")) == ("me", None)
+    del dataset
+    assert cached(path).GetMetadataItem("WHO") == "me"
+
+
+def test_other_bands_are_asked_once_a_program_keeps_coming_back_for_another(tmp_path):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        axes = [file.createDimension(name, size).name for name, size in (("time", 8), ("y", 4), ("x", 5))]
+        file.createVariable("time", "f8", ["time"])[:] = range(8)
+        file.createVariable("v", "i2", axes, zlib=True)[:] = noise((8, 4, 5))
+    settle()
+    theirs = stock(path)
+    expected = [theirs.GetRasterBand(number).GetMetadata() for number in range(1, 9)]
+    del theirs
+    for number in range(1, 9):
+        dataset = cached(path)
+        assert dataset.GetRasterBand(number).GetMetadata() == expected[number - 1]
+        was_lazy = is_lazy(dataset)
+        del dataset
+    assert was_lazy
+
+
+def test_clearing_the_cache_forgets_headers(tmp_path):
+    recalled(path := write(tmp_path, "a.nc"))
+    rcache.clear()
+    assert not is_lazy(cached(path))
