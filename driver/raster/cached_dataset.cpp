@@ -194,8 +194,8 @@ int CachedDataset::GetGCPCount() {
 }
 
 char** CachedDataset::GetFileList() {
-  const Answer* const known = recall(kFileList);
-  return known != nullptr ? CSLDuplicate(known->list()) : GDALProxyDataset::GetFileList();
+  if (const Answer* const known = recall(kFileList)) return CSLDuplicate(known->list());
+  return own_wrappers_ && !is_closed() ? wrappers_.file().file_list().StealList() : GDALProxyDataset::GetFileList();
 }
 
 int CachedDataset::GetLayerCount() RCACHE_CONST_SINCE_3_12 {

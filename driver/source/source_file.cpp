@@ -123,9 +123,23 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
     distrust();
   }
   if (!found || !found->has_the_bands_of(layout)) return false;
-  if (path != name_.spelling) dataset->SetDescription(layout.description.c_str());
+  if (path != name_.spelling) {
+    late_path_ = path;
+    dataset->SetDescription(layout.description.c_str());
+  }
   dataset_ = std::move(dataset);
   return true;
+}
+
+CPLStringList SourceFile::file_list() const {
+  CPLStringList listed(dataset().GetFileList());
+  if (late_path_.empty()) return listed;
+  CPLStringList renamed;
+  for (int i = 0; i < listed.size(); ++i) {
+    const CPLString name = CPLString(listed[i]).replaceAll(late_path_, name_.spelling);
+    if (renamed.FindString(name.c_str()) < 0) renamed.AddString(name.c_str());
+  }
+  return renamed;
 }
 
 GDALDatasetUniquePtr SourceFile::release() {

@@ -72,6 +72,8 @@ class SourceFile : Pinned {
   FileVersion version() const;
   // The source, which is opened for this if it is lazy. Arrays must not ask for it, since they may outlive it.
   GDALDataset& dataset() const { return lazy_source_ ? lazy_source_->source_at(Question::kRoot) : *dataset_; }
+  // The source's, by the names that the handle was opened under.
+  CPLStringList file_list() const;
   // None while it is not open.
   GDALDataset* open_dataset() const { return dataset_.get(); }
   // None unless its header is kept.
@@ -156,6 +158,7 @@ class SourceFile : Pinned {
   const Format* format_ = nullptr;
   CPLStringList options_at_open_;
   CPLStringList network_options_;
+  std::string late_path_;  // under which a lazy source was opened, if that is another
   std::string url_;
   double seconds_to_open_ = 0;
   std::optional<std::vector<SourceKey::File>> files_;

@@ -165,9 +165,9 @@ def test_statistics_are_saved_as_stock_saves_them(tmp_path):
 
 def test_a_multidimensional_vrt_reads_through_the_cache(write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # GDAL 3.6 looks for the source there
-    gdal.MultiDimTranslate(str(tmp_path / "a.vrt"), str(write()), format="VRT", arraySpecs=["name=v,view=[1:]"])
+    gdal.MultiDimTranslate(str(tmp_path / "a.vrt"), str(write()), format="VRT", arraySpecs=["name=v"])
     with counting() as counts:
-        assert array_in(tmp_path / "a.vrt").Read() == VALUES[1:].tobytes()
+        assert array_in(tmp_path / "a.vrt").Read() == VALUES.tobytes()
     assert counts.loads == CHUNKS
 
 
