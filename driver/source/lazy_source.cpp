@@ -158,7 +158,9 @@ const Answer* LazySource::ask_source(const Question& question, const std::string
   if (is_first_miss && question.band > 0) ++header_->opens_for_a_band;
   Answer answer;
   // An answer that comes with a warning must do so for every handle.
-  is_in_use_ = raises_messages([&] { answer = question.put_to(*file_.open_dataset()); });
+  const auto errors = CPLGetErrorCounter();
+  is_in_use_ =
+      raises_messages([&] { answer = question.put_to(*file_.open_dataset()); }) || errors < CPLGetErrorCounter();
   // The first of a kind has made the driver read any sidecar.
   const auto kind = static_cast<std::size_t>(question.kind);
   if (!question.is_plain_number() || !kinds_kept_[kind]) is_in_use_ |= !stands_alone();

@@ -70,6 +70,8 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
   const char* const* const siblings =
       info != nullptr && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr;
   open_raised_messages_ = raises_messages([&] { dataset_ = request_.open(siblings); });
+  // One that a driver has kept from the handler still counts as the last.
+  open_raised_messages_ |= CPLGetLastErrorType() != CE_None;
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   driver_ = dataset_ ? dataset_->GetDriver() : nullptr;
   const Format* const format = driver_ != nullptr ? format_of(driver_->GetDescription()) : nullptr;
