@@ -1,7 +1,9 @@
 """Times every workload through stock GDAL, its peers and the plugin, prints a Markdown table of seconds, and draws
 docs/speedups.png.
 
-usage: peers.py BUILD_FOLDER
+usage: peers.py BUILD_FOLDER [WORD...]
+
+With words, it times only the workloads whose names have one, and draws nothing.
 """
 
 import sys
@@ -31,7 +33,7 @@ def draw(rows: dict[str, list[str]]) -> None:
     figure.savefig(Path(__file__).parents[2] / "docs" / "speedups.png", dpi=90)
 
 
-def main(build: Path) -> None:
+def main(build: Path, words: list[str]) -> None:
     folder = input_folder(build)
     columns: dict[str, tuple[str, list[dict[str, str]]]] = {
         "Stock GDAL": ("rasterio", [{}]),
@@ -46,14 +48,15 @@ def main(build: Path) -> None:
     }
     print("| Workload |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
     rows: dict[str, list[str]] = {}
-    for workload in WORKLOADS:
+    for workload in (name for name in WORKLOADS if not words or any(word in name for word in words)):
         cells = rows[workload] = []
         for reader, choices in columns.values():
             seconds = [result[0] for settings in choices if (result := measure(workload, reader, folder, settings))]
             cells.append(f"{min(seconds):.3f}" if seconds else "")
         print(f"| {workload} |", " | ".join(cells), "|", flush=True)
-    draw(rows)
+    if not words:
+        draw(rows)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -4,6 +4,7 @@ usage: workloads.py WORKLOAD READER FOLDER
 """
 
 import ctypes
+import importlib
 import itertools
 import json
 import os
@@ -15,11 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import netCDF4
 import numpy as np
 import rasterio
 import tensorstore
-import xarray
 from osgeo import gdal
 
 Block = tuple[slice, slice, slice]  # layers, rows, columns
@@ -42,7 +41,6 @@ WORKLOADS: dict[str, tuple[str, list[Block]]] = {
     "netCDF cube, 32 maps": ("cube.nc", [block(range(step, step + 1), 0, 0, 600, 1200) for step in range(32)]),
     "netCDF cube, 800 series": ("cube.nc", scattered(800, 64, 600, 1200, 1)),
     "netCDF cube, 600 points": ("cube.nc", [block(range(step, step + 1), y, x, 1, 1) for step, y, x in POINTS]),
-    "netCDF cube, whole": ("cube.nc", [block(range(64), 0, 0, 600, 1200)]),
     "Zarr cube, 200 chips": ("stack.zarr", scattered(200, 30, 800, 900, 48)),
     "COG, whole": ("cog.tif", [block(range(3), 0, 0, 4000, 4500)]),
     "COG, 600 reopened windows": ("cog.tif", scattered(600, 3, 4000, 4500, 256)),
@@ -79,8 +77,8 @@ def with_h5py(path: Path, blocks: list[Block]) -> None:
 
 
 def with_xarray(path: Path, blocks: list[Block]) -> None:
-    netCDF4.set_chunk_cache(2**30, 10007)
-    with xarray.open_dataset(path, engine="netcdf4", decode_cf=False) as file:
+    sys.modules["netCDF4"].set_chunk_cache(2**30, 10007)
+    with sys.modules["xarray"].open_dataset(path, engine="netcdf4", decode_cf=False) as file:
         read_all(lambda at: file[VARIABLE].variable[at].values, blocks)
 
 
@@ -138,6 +136,9 @@ def prepare(workload: str, reader: str, folder: Path) -> Run | None:
     path = folder / name
     if reader == "rasterio":
         return with_rasterio(path, blocks, "reopened" in workload)
+    if reader == "xarray" and path.suffix == ".nc":
+        for module in ("netCDF4", "xarray"):  # which would make every other reader's process slow to start
+            importlib.import_module(module)
     if reader == "floor":
         return bare_decompression(path, blocks) if name not in ("strips.tif", "raw.tif", "tiles.gpkg") else None
     read, suffixes = {

@@ -246,7 +246,8 @@ def test_advice_that_the_zarr_driver_refuses(tmp_path):
 
 
 def test_a_rewritten_file_is_read_anew(write):
-    assert array_in(path := write()).Read() == VALUES.tobytes()
+    path = write()
+    assert array_in(path).Read() == VALUES.tobytes()
     for file in [path, *path.rglob("*")][::-1]:
         (file.rmdir if file.is_dir() else file.unlink)()
     assert array_in(write(VALUES + 1)).Read() == (VALUES + 1).tobytes()

@@ -69,7 +69,8 @@ def recalled(name, use=told):
         use(dataset)
         how(dataset)
         del dataset
-    assert is_lazy(dataset := cached(name))
+    dataset = cached(name)
+    assert is_lazy(dataset)
     return dataset
 
 

@@ -135,7 +135,9 @@ class Author:
         options, settings = {}, {}
         if not plain:
             options = dice.some(0.12, OPEN_OPTIONS.get(self.kind, {}))
-            options |= dice.some(0.15 if self.kind in ("tif", "jp2", "img", "gpkg") else 0.03, {"OVERVIEW_LEVEL": LEVELS})
+            options |= dice.some(
+                0.15 if self.kind in ("tif", "jp2", "img", "gpkg") else 0.03, {"OVERVIEW_LEVEL": LEVELS}
+            )
             settings = self.settings() if dice.chance(0.5) else {}
         if self.server and self.server.token:
             settings["GDAL_HTTP_HEADERS"] = f"X-Token: {self.server.token}"

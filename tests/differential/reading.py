@@ -78,9 +78,31 @@ def read_block(band, column, row):
     return pixels(block[: band.YSize - row * height, : band.XSize - column * width].tobytes(), band.DataType)
 
 
-DATASET_GETTERS = "GetDescription GetGeoTransform GetProjection GetGCPCount GetFileList GetLayerCount GetMetadata".split()
-BAND_GETTERS = """GetBlockSize GetNoDataValue GetScale GetOffset GetUnitType GetColorInterpretation GetDescription
-    GetMaskFlags GetCategoryNames GetMinimum GetMaximum HasArbitraryOverviews GetOverviewCount GetMetadata""".split()
+DATASET_GETTERS = [
+    "GetDescription",
+    "GetGeoTransform",
+    "GetProjection",
+    "GetGCPCount",
+    "GetFileList",
+    "GetLayerCount",
+    "GetMetadata",
+]
+BAND_GETTERS = [
+    "GetBlockSize",
+    "GetNoDataValue",
+    "GetScale",
+    "GetOffset",
+    "GetUnitType",
+    "GetColorInterpretation",
+    "GetDescription",
+    "GetMaskFlags",
+    "GetCategoryNames",
+    "GetMinimum",
+    "GetMaximum",
+    "HasArbitraryOverviews",
+    "GetOverviewCount",
+    "GetMetadata",
+]
 DOMAINS = ["", "IMAGE_STRUCTURE", "SUBDATASETS", "RPC", "GEOLOCATION"]
 ITEMS = [("AREA_OR_POINT", ""), ("NBITS", "IMAGE_STRUCTURE"), ("GRIB_UNIT", ""), ("PIXELTYPE", "IMAGE_STRUCTURE")]
 
