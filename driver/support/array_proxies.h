@@ -111,8 +111,7 @@ class ProxyArray : public ProxyWithAttributes<GDALPamMDArray, GDALMDArray> {
 #endif
 
  protected:
-  explicit ProxyArray(const std::shared_ptr<GDALMDArray>& array)
-      : ProxyWithAttributes(array, sidecar_of(*array)) {}
+  explicit ProxyArray(const std::shared_ptr<GDALMDArray>& array) : ProxyWithAttributes(array, sidecar_of(*array)) {}
 
   // What the program is given for something that the source has given.
   virtual std::shared_ptr<GDALGroup> shown(std::shared_ptr<GDALGroup> group) const = 0;

@@ -104,9 +104,11 @@ void place_in(const fs::path& root, ZarrLayout& layout) {
 // It names no files.
 std::optional<ZarrLayout> as_gdal_tells(const GDALMDArray& array, const std::string& root,
                                         const CPLStringList& fields) {
-  // The driver does not tell which file holds a chunk of a shard, so a refused one could not be told from an absent one.
+  // The driver does not tell which file holds a chunk of a shard, so a refused one could not be told from an absent
+  // one.
   const std::string_view codec = CSLFetchNameValueDef(array.GetStructuralInfo(), "COMPRESSOR", "");
-  if (place_of(root) == Place::kNetwork && codec.find("sharding_indexed") != std::string_view::npos) return std::nullopt;
+  if (place_of(root) == Place::kNetwork && codec.find("sharding_indexed") != std::string_view::npos)
+    return std::nullopt;
   ZarrLayout layout;
   layout.root = root;
   // The description of an array lies beside its chunks. One that is opened by its own folder has a name all the same.
