@@ -38,7 +38,7 @@ def inherited_methods(compiler, flags):
         subprocess.run(command, input=source, text=True, check=True)
         tables = re.findall(r"^Vtable for rcache::Cached[A-Za-z]+\n(.*?)\n\n", dump.read_text(), re.M | re.S)
     assert len(tables) == 5
-    return set(re.findall(r"\)GDAL(?!Proxy)\w+::(\w+)", "\n".join(tables)))
+    return set(re.findall(r"\)GDAL(?!Proxy)\w+::([A-Z]\w+)", "\n".join(tables)))
 
 
 if __name__ == "__main__":
