@@ -28,7 +28,10 @@ ArrayRequest::ArrayRequest(const Arguments& arguments, const std::vector<std::in
     axis.start = static_cast<std::int64_t>(arguments.start[number]);
     axis.count = static_cast<std::int64_t>(arguments.count[number]);
     if (axis.count > 1 && arguments.step != nullptr) axis.step = arguments.step[number];
-    if (axis.count > 1 && arguments.stride != nullptr) axis.stride = arguments.stride[number] * element_size_;
+    if (axis.count == 1 || arguments.stride == nullptr) continue;
+    // The Python bindings give a negative stride as a vast one, which is right once it has wrapped around.
+    axis.stride = static_cast<std::int64_t>(static_cast<std::uint64_t>(arguments.stride[number]) *
+                                            static_cast<std::uint64_t>(element_size_));
   }
   std::int64_t layers = 1;
   for (std::size_t number = shape.size() - 2; number-- > 0; layers *= shape[number])

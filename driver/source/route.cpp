@@ -22,7 +22,7 @@ std::optional<std::string> holder_of(const SourceVariable& source) {
     GDALDataset* const dataset = band == nullptr ? nullptr : band->GetDataset();
     return dataset == nullptr ? std::nullopt : std::optional<std::string>(dataset->GetDescription());
   };
-  const std::optional<std::string> name = name_of(source.shown);
+  std::optional<std::string> name = name_of(source.shown);
   if (name && name->starts_with("JPEG_SUBFILE:")) return std::nullopt;  // a thumbnail, in a file that may be any
   if (!name || !name->empty()) return name;
   if (!source.path.passes_a_mask()) return source.container;

@@ -42,7 +42,7 @@ bool SourceVariable::describe_array() {
   const std::optional<ElementType> element = element_type_of(type);
   if (!element || array->GetDataType().GetClass() != GEDTC_NUMERIC) return false;
   axes = axes_of(*array, *element);
-  double bytes = static_cast<double>(size_of(*element));
+  auto bytes = static_cast<double>(size_of(*element));
   for (const std::int64_t size : axes.shape) bytes *= static_cast<double>(std::max<std::int64_t>(size, 0));
   if (axes.shape.empty() || bytes == 0 || bytes > 0x1p62) return false;
   const std::int64_t columns = axes.shape.back();
