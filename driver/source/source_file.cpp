@@ -13,7 +13,9 @@
 namespace rcache {
 namespace {
 
+// Further handles are opened under these as they were at the open, though no pixel depends on them.
 constexpr const char* kThreads = "GDAL_NUM_THREADS";
+constexpr const char* kSidecars = "GDAL_PAM_ENABLED";
 constexpr auto kNetworkOptions =
     std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
                                      "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
@@ -156,7 +158,8 @@ std::int64_t SourceFile::decoder_memory() const {
 void SourceFile::note_format(const Format& format) {
   format_ = &format;
   options_at_open_ = options_named(format.options_read_at_open);
-  options_at_open_.SetNameValue(kThreads, CPLGetConfigOption(kThreads, nullptr));
+  for (const char* const name : {kThreads, kSidecars})
+    options_at_open_.SetNameValue(name, CPLGetConfigOption(name, nullptr));
   note_files();
 }
 
@@ -186,7 +189,7 @@ GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
   if (for_loads) options.SetNameValue(kThreads, "1");
   const ImposedOptions as_at_open(options);
   const ImposedOptions same_server(network_options_);
-  options.SetNameValue(kThreads, nullptr);
+  options.SetNameValue(kThreads, nullptr).SetNameValue(kSidecars, nullptr);
   // The name may be relative to a folder that the program has left since.
   if (as_text(options_named(format_->options_read_at_open)) != as_text(options) ||
       (!url_.empty() && FileVersion::url_of(name_.path) != url_) ||
@@ -210,7 +213,7 @@ FileVersion SourceFile::version() const {
 std::string SourceFile::decoder() const {
   CPLStringList options(options_at_open_);
   CPLStringList open_options(request_.options);
-  options.SetNameValue(kThreads, nullptr);
+  options.SetNameValue(kThreads, nullptr).SetNameValue(kSidecars, nullptr);
   open_options.SetNameValue("NUM_THREADS", nullptr);
   return driver_->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' + as_text(open_options);
 }

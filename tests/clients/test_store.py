@@ -116,24 +116,30 @@ def test_a_changed_file_is_a_miss_and_a_setting_is_not(tmp_path, store, configur
     assert read_afresh(path) == (0, 2)
 
 
-@pytest.mark.parametrize("setting", ["CONVERT_YCBCR_TO_RGB", "GDAL_NETCDF_BOTTOMUP"])
-def test_a_setting_at_the_open_tells_apart_what_the_driver_decodes(tmp_path, store, configure, setting):
+def test_a_setting_at_the_open_tells_apart_what_the_driver_decodes(tmp_path, store, configure):
     configure(RCACHE_DIRECT_DECODE="NO")
-    if setting == "GDAL_NETCDF_BOTTOMUP":
-        write_cube(path := tmp_path / "a.nc", (1, 256, 512), (1, 256, 256))
-    else:
-        options = "-co COMPRESS=JPEG -co PHOTOMETRIC=YCBCR -co TILED=YES"
-        gdal.Translate(str(path := tmp_path / "a.tif"), scene(256, 512, 3, gdal.GDT_Byte), options=options)
+    write_cube(path := tmp_path / "a.nc", (1, 256, 512), (1, 256, 256))
     settle()
     assert read_afresh(path) == (2, 0)
     for _ in range(2):
         rcache.clear()
-        with configured(**{setting: "NO"}):
+        with configured(GDAL_NETCDF_BOTTOMUP="NO"):
             handles = [cached(path), stock(path)]  # libnetcdf would lend the plugin's handle what it has for stock's
-        # Unconverted YCbCr fills only the upper half of a tile, and GDAL leaves the rest unset.
         ours, theirs, usual = (digest(handle.ReadRaster(0, 0, 512, 100)) for handle in (*handles, stock(path)))
         assert ours == theirs != usual
         handles.clear()
+    assert read_afresh(path) == (0, 2)
+
+
+def test_unconverted_ycbcr_is_not_served_from_the_store(tmp_path, store):
+    """No pixel is read that way: stock GDAL then reads past the end of its own buffer, and sometimes crashes."""
+    options = "-co COMPRESS=JPEG -co PHOTOMETRIC=YCBCR -co TILED=YES"
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(256, 512, 3, gdal.GDT_Byte), options=options)
+    settle()
+    assert read_afresh(path) == (2, 0)
+    with configured(CONVERT_YCBCR_TO_RGB="NO"):
+        handle = cached(path)
+    assert handle.GetMetadataItem("CACHED", "RCACHE") == "NO"
     assert read_afresh(path) == (0, 2)
 
 
