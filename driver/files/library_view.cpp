@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -48,6 +49,17 @@ std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, 
     first->stamp = stamp;
   }
   return first;
+}
+
+bool is_open_for_writing(const FileStamp& file) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    const int descriptor = std::atoi(entry.path().filename().c_str());
+    if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) continue;
+    const std::optional<FileStamp> held = FileStamp::of_descriptor(descriptor);
+    if (held && held->device == file.device && held->inode == file.inode) return true;
+  }
+  return static_cast<bool>(error);
 }
 
 }  // namespace rcache

@@ -41,4 +41,7 @@ class LibraryView {
   std::shared_ptr<Shared> shared_;
 };
 
+// Whether any descriptor of this process can write to the file.
+bool is_open_for_writing(const FileStamp& file);
+
 }  // namespace rcache

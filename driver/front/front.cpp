@@ -8,6 +8,7 @@
 #include <atomic>
 #include <span>
 
+#include "bridge.h"
 #include "gate.h"
 #include "rcache.h"
 
@@ -15,6 +16,7 @@ namespace rcache {
 namespace {
 
 constexpr int kMinorVersion = GDAL_COMPUTE_VERSION(0, 1, 0);
+constexpr bool kIsBridged = RCACHE_FOR_WHEEL;
 
 // The file of the library that holds an address. dladdr() would go through all of its symbols.
 const char* file_at(const void* address) {
@@ -52,7 +54,10 @@ void warn(void* gdal, const char* cause) {
 void* engine() {
   static std::atomic<bool> failed = false;
   if (loaded != nullptr || failed) return loaded;
-  void* const library = dlopen(engine_path(host_version).c_str(), RTLD_LAZY);
+  if (kIsBridged && host == nullptr) return nullptr;
+  // Without a bridge, the engine gets an empty library of that name, and so fails for lack of GDAL's symbols.
+  [[maybe_unused]] static const bool once = kIsBridged && bridge_to(file_at(dlsym(host, "GDALOpenEx")));
+  void* const library = dlopen(engine_path(host_version).c_str(), kIsBridged ? RTLD_NOW : RTLD_LAZY);
   const char* const cause = library == nullptr ? dlerror() : "its engine links to another copy of GDAL";
   if (library != nullptr && (host == nullptr || dlsym(library, "GDALOpenEx") == dlsym(host, "GDALOpenEx")))
     return loaded = library;

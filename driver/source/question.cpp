@@ -13,7 +13,7 @@ namespace {
 using enum Question::Kind;
 
 // Names a protected member, in order to reach it in the source.
-struct DatasetInternals : GDALDataset {
+struct SourceInternals : GDALDataset {
   using GDALDataset::bForceCachedIO;
 };
 
@@ -99,7 +99,7 @@ std::optional<Layout> Layout::of(GDALDataset& dataset) {
   Layout layout{.width = dataset.GetRasterXSize(),
                 .height = dataset.GetRasterYSize(),
                 .band_count = dataset.GetRasterCount(),
-                .forces_caching = dataset.*&DatasetInternals::bForceCachedIO,
+                .forces_caching = dataset.*&SourceInternals::bForceCachedIO,
                 .driver = dataset.GetDriver(),
                 .description = dataset.GetDescription()};
   const auto traits = [&](int number) {

@@ -75,7 +75,8 @@ std::vector<Problem> find_problems(bool& loaded) {
   if (!loaded) problems.push_back(why_not_loaded(complaints));
 
   const std::string built_for = std::to_string(GDAL_VERSION_MAJOR) + '.' + std::to_string(GDAL_VERSION_MINOR);
-  if (const std::string found = version_on_path(); !found.empty() && found != built_for) {
+  // A wheel serves only rasterio's GDAL.
+  if (const std::string found = RCACHE_FOR_WHEEL ? "" : version_on_path(); !found.empty() && found != built_for) {
     loaded = false;
     problems = {{"The gdalinfo on the PATH is GDAL " + found + ", and this build is for " + built_for + '.',
                  "Install the package for that GDAL, or build with -DCMAKE_PREFIX_PATH set to its prefix."}};

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "json_text.h"
+#include "rcache.h"
 #include "rcache/byte_size.h"
 #include "tool.h"
 
@@ -111,5 +112,8 @@ int run(int count, char** words) {
 }  // namespace
 }  // namespace rcache
 
+// In a wheel, the command is a library.
+extern "C" RCACHE_API int rcache_main(int count, char** words) { return rcache::run(count, words); }
+
 // NOLINTNEXTLINE(bugprone-exception-escape): only from describing the arguments wrongly, which every run would show.
-int main(int count, char** words) { return rcache::run(count, words); }
+int main(int count, char** words) { return rcache_main(count, words); }

@@ -139,7 +139,7 @@ def noise(shape, dtype="uint8", seed=0):
 
 def run(*command, plugin=True, check=True, **settings):
     """Runs a program, or Python source if `command` starts with "-c"."""
-    environment = os.environ | settings | {"PYTHONPATH": str(ROOT / "driver" / "python")}
+    environment = os.environ | settings | {"PYTHONPATH": str(Path(rcache.__file__).parents[1])}
     if not plugin:
         environment["GDAL_SKIP"] = "RCACHE"
     words = [str(word) for word in ((sys.executable, *command) if command[0] == "-c" else command)]

@@ -176,7 +176,9 @@ class Actor {
     const auto handle = std::next(handles_.begin(), below(static_cast<int>(handles_.size())));
     const std::shared_lock unchanged(handle->file->mutex);
     std::shared_lock busy(gdal_is_busy, std::defer_lock);
-    if (with_faults || *handle->rewrites != handle->file->rewrites) busy.lock();
+    // Any read of netCDF may fall back to the driver, and so take the locks of libnetcdf and libhdf5.
+    const bool is_netcdf = handle->file->path.extension() == ".nc";
+    if (with_faults || is_netcdf || *handle->rewrites != handle->file->rewrites) busy.lock();
     const int x = below(kSide);
     const int width = 1 + below(kSide - x);
     const int height = 1 + below(150);
@@ -184,6 +186,8 @@ class Actor {
     if (with_faults) {
       // JPEG decoders paper over missing bytes, so stock GDAL may then give anything. Later handles must not.
       File& file = *handle->file;
+      // libnetcdf loses a descriptor when an open fails, so a source that is opened late is opened here.
+      if (is_netcdf) handle->dataset->GetInternalHandle(nullptr);
       read_faults::on_this_thread(true);
       EXPECT_TRUE(handle->reads_right(x, top, width, height, true) || file.path.stem() == "jpeg") << file.path;
       read_faults::on_this_thread(false);

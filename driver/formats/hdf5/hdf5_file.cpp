@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "library_view.h"
 #include "rcache/cache_manager.h"
 
 namespace rcache {
@@ -89,15 +90,14 @@ Hdf5Session::~Hdf5Session() {
 }
 
 bool Hdf5Session::available(CacheManager& cache) {
-  static const bool thread_safe = [&] {
+  static const bool is_there = [&] {
     if (hdf5_library() == nullptr) return false;
     // Registered after the library's own exit handler, and so run before it.
     H5open();
     on_exit([](int /*status*/, void* manager) { static_cast<CacheManager*>(manager)->stop_threads(); }, &cache);
-    hbool_t answer = false;
-    return H5is_library_threadsafe(&answer) >= 0 && answer;
+    return true;
   }();
-  return thread_safe;
+  return is_there;
 }
 
 Hdf5Id Hdf5Session::open() {
@@ -119,11 +119,11 @@ std::optional<ChunkAddress> Hdf5Session::locate(hid_t dataset, const std::vector
   intercepted_.reset();
   intercepting_ = true;
   intercepted_reads_fail_ = false;
-#if H5_VERSION_GE(2, 0, 0)
-  const herr_t status = H5Dread_chunk1(dataset, H5P_DEFAULT, origin.data(), &skipped, &untouched);
-#else
-  const herr_t status = H5Dread_chunk(dataset, H5P_DEFAULT, origin.data(), &skipped, &untouched);
-#endif
+  // Version 2 has numbered its name.
+  static const auto read_chunk = reinterpret_cast<herr_t (*)(hid_t, hid_t, const hsize_t*, std::uint32_t*, void*)>(
+      hdf5_symbol(hdf5_symbol("H5Dread_chunk1") != nullptr ? "H5Dread_chunk1" : "H5Dread_chunk"));
+  const auto lock = lock_hdf5();
+  const herr_t status = read_chunk(dataset, H5P_DEFAULT, origin.data(), &skipped, &untouched);
   intercepting_ = false;
   if (status < 0 || !intercepted_) return std::nullopt;
   intercepted_->skipped_filters = skipped;
@@ -146,6 +146,7 @@ bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& ori
 }
 
 bool library_differs_from_disk(const DatasetName& file) {
+  if (hdf5_is_private()) return file.stamp && is_open_for_writing(*file.stamp);
   const auto differs = [&](hid_t id) {
     unsigned intent = 0;
     hsize_t size = 0;
@@ -153,7 +154,7 @@ bool library_differs_from_disk(const DatasetName& file) {
     std::array<char, PATH_MAX> name{};
     // The netCDF driver shares files only with those who use the default file driver.
     if (H5Fget_intent(id, &intent) < 0 || H5Fget_name(id, name.data(), name.size()) < 0 ||
-        H5Pget_driver(Hdf5Id(H5Fget_access_plist(id)).get()) != H5FD_SEC2 ||
+        H5Pget_driver(Hdf5Id(H5Fget_access_plist(id)).get()) != H5Pget_driver(H5P_FILE_ACCESS_DEFAULT) ||
         H5Fget_vfd_handle(id, H5P_DEFAULT, &descriptor) < 0 || H5Fget_filesize(id, &size) < 0) {
       return false;
     }

@@ -54,7 +54,7 @@ class Hdf5Session : Pinned {
   explicit Hdf5Session(RawFile& file);
   ~Hdf5Session();
 
-  // False if libhdf5 must not be called beside GDAL.
+  // False if there is no libhdf5 to call.
   static bool available(CacheManager& cache);
 
   // Links to other files lead nowhere.
@@ -81,7 +81,7 @@ class Hdf5Session : Pinned {
 };
 
 // Whether libhdf5 shows this process something else than what is on the disk, as far as it tells: it has the file open
-// for writing or at another size, or has another file open under this name.
+// for writing or at another size, or has another file open under this name. A private copy can tell only the first.
 bool library_differs_from_disk(const DatasetName& file);
 
 // An attribute's values, which are texts or numbers. Empty if it is absent or of another kind.

@@ -1,23 +1,90 @@
 #include "hdf5_library.h"
 
-#include <dlfcn.h>
+#include <gdal.h>
 #include <link.h>
 
-namespace rcache {
+#include <fstream>
+#include <sstream>
 
-void* hdf5_library() {
-  static void* const library = dlopen(RCACHE_HDF5_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
-  return library;
+#include "memory_library.h"
+
+// Not the function itself, whose name is a macro.
+#define RCACHE_IN(library, type, name) reinterpret_cast<std::add_pointer_t<type>>(dlsym(library, name))
+
+namespace rcache {
+namespace {
+
+struct LoadedHdf5 {
+  void* handle = nullptr;
+  bool is_private = false;
+};
+
+link_map* holder_of(void* symbol) {
+  Dl_info ignored{};
+  link_map* holder = nullptr;
+  if (symbol != nullptr) dladdr1(symbol, &ignored, reinterpret_cast<void**>(&holder), RTLD_DL_LINKMAP);
+  return holder;
 }
+
+// Among GDAL's dependencies, or else by name, since its drivers may be plugins.
+void* library_of_gdal() {
+  void* const gdal = dlopen(holder_of(reinterpret_cast<void*>(&GDALVersionInfo))->l_name, RTLD_LAZY | RTLD_NOLOAD);
+  const link_map* const linked = gdal == nullptr ? nullptr : holder_of(dlsym(gdal, "H5open"));
+  return dlopen(linked != nullptr ? linked->l_name : RCACHE_HDF5_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+}
+
+// Version 2 has kept all that is used here of 1.14, but for one name.
+bool fits_the_headers(void* library) {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  RCACHE_IN(library, herr_t(unsigned*, unsigned*, unsigned*), "H5get_libversion")(&major, &minor, &release);
+  return major == 2 ? H5_VERSION_GE(1, 14, 0) : major == H5_VERS_MAJOR && minor == H5_VERS_MINOR;
+}
+
+void* private_copy_of(void* library) {
+  // The copy would bind to global symbols before its own.
+  if (dlsym(dlopen(nullptr, RTLD_LAZY), "H5open") != nullptr) return nullptr;
+  std::ostringstream bytes;
+  bytes << std::ifstream(holder_of(dlsym(library, "H5open"))->l_name, std::ios::binary).rdbuf();
+  void* const copy = load_library_from(bytes.view(), "/proc/self/fd/././");
+  if (copy == nullptr) return nullptr;
+  RCACHE_IN(copy, herr_t(), "H5dont_atexit")();
+  // All of its threads share one printer of errors.
+  RCACHE_IN(copy, herr_t(hid_t, H5E_auto2_t, void*), "H5Eset_auto2")(H5E_DEFAULT, nullptr, nullptr);
+  return copy;
+}
+
+const LoadedHdf5& loaded_hdf5() {
+  static const LoadedHdf5 loaded = [] {
+    void* library = library_of_gdal();
+    if (library == nullptr) return LoadedHdf5{};
+    hbool_t is_thread_safe = false;
+    RCACHE_IN(library, herr_t(hbool_t*), "H5is_library_threadsafe")(&is_thread_safe);  // which touches no shared state
+    const bool is_private = !is_thread_safe;
+    if (is_private) library = private_copy_of(library);
+    return library != nullptr && fits_the_headers(library) ? LoadedHdf5{library, is_private} : LoadedHdf5{};
+  }();
+  return loaded;
+}
+
+}  // namespace
+
+void* hdf5_library() { return loaded_hdf5().handle; }
+
+bool hdf5_is_private() { return loaded_hdf5().is_private; }
 
 // A program that uses one of the library's variables itself may hold the copy that counts.
 void* hdf5_symbol(const char* name) {
   void* const own = dlsym(hdf5_library(), name);
-  void* const global = dlsym(RTLD_DEFAULT, name);
-  Dl_info ignored{};
-  link_map* holder = nullptr;
-  if (global != nullptr && global != own) dladdr1(global, &ignored, reinterpret_cast<void**>(&holder), RTLD_DL_LINKMAP);
+  void* const global = hdf5_is_private() ? own : dlsym(RTLD_DEFAULT, name);
+  const link_map* const holder = global == own ? nullptr : holder_of(global);
   return holder != nullptr && holder->l_prev == nullptr ? global : own;
+}
+
+std::unique_lock<std::recursive_mutex> lock_hdf5() {
+  static auto& mutex = *new std::recursive_mutex;
+  return hdf5_is_private() ? std::unique_lock(mutex) : std::unique_lock<std::recursive_mutex>();
 }
 
 }  // namespace rcache

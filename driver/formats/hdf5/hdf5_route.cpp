@@ -213,7 +213,7 @@ bool netcdf_may_show_another(const SourceFile& file) {
 Route route_netcdf(const SourceVariable& source, const RouteOptions& options) {
   const SourceFile& file = *source.file;
   const bool current = source.driver_shows_the_file();
-  if (!current && netcdf_may_show_another(file)) {
+  if (!current && (netcdf_may_show_another(file) || (file.name().on_disk() && hdf5_is_private()))) {
     return Route::bypass("this process is writing to the file, or has an older version of it open");
   }
   Route route = route_with(inspect_netcdf, kNetcdf, !current || crosses_network(file.name().path), source, options);

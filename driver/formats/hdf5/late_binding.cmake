@@ -8,7 +8,7 @@ execute_process(COMMAND ${CMAKE_OBJDUMP} -p -T ${HDF5_LIBRARY} OUTPUT_VARIABLE c
 string(REGEX MATCH "SONAME +([^\n]+)" ignored "${contents}")
 set(header "#define RCACHE_HDF5_LIBRARY \"${CMAKE_MATCH_1}\"\n")
 # Its public functions, and the variables behind its predefined identifiers.
-string(REGEX MATCHALL " H5([A-Z]*[a-z][a-z0-9_]*|_?[A-Za-z0-9_]+_g|FD_sec2_init)\n" names "${contents}")
+string(REGEX MATCHALL " H5([A-Z]*[a-z][a-z0-9_]*|_?[A-Za-z0-9_]+_g)\n" names "${contents}")
 list(TRANSFORM names STRIP)
 foreach(name ${names})
   string(APPEND header "#ifndef ${name}\n#define ${name} RCACHE_HDF5(${name})\n#endif\n")

@@ -25,6 +25,7 @@ __all__ = [
 ]
 
 _PLUGIN = "gdal_RCACHE.so"
+_WHEEL_PLUGINS = Path(__file__).with_name("plugins")
 _ACCESSOR_OPTION = b"RCACHE_ACCESSOR"
 
 
@@ -52,6 +53,10 @@ def _front() -> ctypes.CDLL:
     try:
         return ctypes.CDLL(_PLUGIN, mode=os.RTLD_NOLOAD)
     except OSError:
+        if _WHEEL_PLUGINS.is_dir():
+            from ._wheel import load
+
+            return ctypes.CDLL(str(load() / _PLUGIN))
         folders = list(filter(None, os.environ.get("GDAL_DRIVER_PATH", "").split(os.pathsep)))
         if (installed := Path(__file__).with_name("plugin_folder")).is_file():
             folders.append(str(installed.parent / installed.read_text()))
