@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rcache VERSION 0.1.0 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
+project(rcache VERSION 0.2.0 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
 
 include(CTest)
 include(GNUInstallDirs)

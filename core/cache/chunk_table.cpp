@@ -177,8 +177,9 @@ void ChunkTable::end_load(const Arrival& arrival, const VariableCounts& done) {
   working_bytes_ -= arrival.working_bytes;
   load_ended_.notify_all();
   totals_ += done;
-  *arrival.variable->counts += done;
-  arrival.variable->counts->distinct_bytes += done.distinct_bytes;
+  arrival.variable->counts += done;
+  arrival.variable->counts.distinct_bytes += done.distinct_bytes;
+  if (arrival.variable->observer) arrival.variable->observer(done, arrival.index);
 }
 
 void ChunkTable::make_room(EvictionPolicy::Miss miss) {

@@ -39,6 +39,9 @@ struct VariableCounts : LoadCounts {
   std::int64_t distinct_bytes = 0;  // of the chunks that were loaded for the first time
 };
 
+// Is told, under the table's lock, of what is added to a variable's counts. `chunk` is the one that has been loaded.
+using CountObserver = std::function<void(const VariableCounts& more, std::int64_t chunk)>;
+
 struct CacheStatistics : LoadCounts {
   std::int64_t evictions = 0;
   std::int64_t bytes_cached = 0;   // the elements of resident chunks
@@ -67,7 +70,8 @@ struct ProductAccount {
 struct VariableAccount {
   ProductAccount& product;
   std::unordered_map<std::int64_t, CacheEntry> entries;
-  std::shared_ptr<VariableCounts> counts = std::make_shared<VariableCounts>();
+  VariableCounts counts;
+  CountObserver observer;
 };
 
 // Which chunks are resident or on their way, and all accounts of memory and of loads, under one lock.
@@ -146,7 +150,8 @@ class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keep
   Accessor& accessor(std::string_view name);
   void use(CacheEntry& entry, Accessor& accessor, EvictionPolicy::Use use);
   void count_hits(VariableAccount& variable, std::int64_t hits, bool in_total = true) {
-    variable.counts->hits += hits;
+    variable.counts.hits += hits;
+    if (variable.observer) variable.observer({{.hits = hits}}, -1);
     totals_.hits += in_total ? hits : 0;
   }
   void make_room(EvictionPolicy::Miss miss = EvictionPolicy::Miss::kFirst);

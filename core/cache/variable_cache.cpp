@@ -15,7 +15,12 @@ VariableCache::VariableCache(ChunkTable& table, WorkerPool& pool, ProductAccount
 
 VariableCounts VariableCache::counts() const {
   const ChunkTable::Lock lock(table_);
-  return *account_.counts;
+  return account_.counts;
+}
+
+void VariableCache::observe(CountObserver observer) {
+  const ChunkTable::Lock lock(table_);
+  account_.observer = std::move(observer);
 }
 
 std::int64_t VariableCache::room(const CacheDataProvider& provider) const {

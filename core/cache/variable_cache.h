@@ -36,8 +36,7 @@ class VariableCache {
   WorkerPool& pool() const { return pool_; }
   VariableAccount& account() { return account_; }
   VariableCounts counts() const;
-  // They outlive the variable. Read them through CacheManager::snapshot.
-  std::shared_ptr<const VariableCounts> live_counts() const { return account_.counts; }
+  void observe(CountObserver observer);
   // What all handles have done, for Admission and ReadAhead.
   std::atomic<std::int64_t>& fetches_saved() { return fetches_saved_; }
   std::atomic<std::int64_t>& jumps() { return jumps_; }

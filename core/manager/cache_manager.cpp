@@ -38,11 +38,6 @@ void CacheManager::stop_threads() {
   table_.stop_watching();
 }
 
-VariableCounts CacheManager::snapshot(const VariableCounts& live) {
-  const ChunkTable::Lock lock(table_);
-  return live;
-}
-
 std::shared_ptr<ProductCache> CacheManager::register_product(const std::string& path, const std::string& version,
                                                              Scope scope) {
   std::string key = path + '\0' + version;

@@ -23,7 +23,6 @@ class CacheManager {
   void set_dispose_threshold(std::int64_t bytes) { table_.set_dispose_threshold(bytes); }
   CacheStatistics statistics() { return table_.statistics(); }
   ChunkTable& table() { return table_; }
-  VariableCounts snapshot(const VariableCounts& live);
   // The most threads that decode for one request. With 1, no thread is started at all.
   void set_threads(int threads) { pool_.set_threads(threads); }
   // They start again when there is work.

@@ -1,5 +1,8 @@
 #include "stand_aside.h"
 
+#include "meter.h"
+#include "summary.h"
+
 namespace rcache {
 
 bool StandAside::leaves(const Box& window) {
@@ -13,6 +16,7 @@ bool StandAside::leaves(const Box& window) {
              may_leave();
   if (!waiting_) meeting.note_gain();
   (waiting_ ? source_.file->has_stood_aside : source_.file->has_gained) = true;
+  if (waiting_ && !has_left_any_) report_passed_over(source_.file->request().name, kNothingToGainYet);
   has_left_any_ |= waiting_;
   return waiting_;
 }

@@ -4,8 +4,9 @@
 
 #include "budget.h"
 #include "rcache/fork_gate.h"
-#include "report.h"
 #include "routing.h"
+#include "trace.h"
+#include "wording.h"
 
 namespace rcache {
 namespace {
@@ -40,18 +41,19 @@ bool VariableBinding::bind() {
 
 void VariableBinding::bind_to_route(const Settings& settings) {
   source_.file->note_request();
-  if (!is_recognised()) return use_source_driver("its data type or block size is not recognised");
+  if (!is_recognised()) return give_up("its data type or block size is not recognised");
   const ForkGate::Pass pass;
   auto route =
       std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));
   if (route->mode == Route::Mode::kCached) {
     VariableCache& variable = route->product->variable(*route->provider, route->key.text());
-    add_to_report(settings, *route, variable);
+    meter_ = Meter::of(source_, *route, variable);
     trace_ = start_trace(settings, *route, variable.grid());
     reader_ = std::make_unique<VariableReader>(variable, *route->provider);
   } else if (route->mode == Route::Mode::kUncached) {
     uncached_grid_ = std::make_unique<ChunkGrid>(route->provider->describe({}));
   }
+  if (!reader_ && !source_.path.passes_a_mask()) report_passed_over(source_.file->request().name, route->reason);
   route_ = std::move(route);
 }
 
@@ -78,7 +80,8 @@ bool VariableBinding::read_selection(const Selection& selection, const Target& t
   options.accessor = name;
   options.passes_through = route_->chunks_are_cheap && aside_.passes_through(selection);
   options.first_of_its_handle = !std::exchange(has_read_, true);
-  if (reader_->read(selection, target, options) > 0) {
+  const auto read = [&] { return reader_->read(selection, target, options); };
+  if ((meter_ ? meter_->measure(selection, options, read) : read()) > 0) {
     advise_on_budget();
     take(Settings::read());
   }
@@ -95,9 +98,9 @@ std::optional<CPLErr> VariableBinding::recover() {
     throw;
   } catch (const UseSourceDriver& verdict) {
     if (verdict.then() == UseSourceDriver::Then::kFindNewRoute) reset();
-    if (verdict.then() == UseSourceDriver::Then::kStayThere) use_source_driver(verdict.what());
+    if (verdict.then() == UseSourceDriver::Then::kStayThere) give_up(verdict.what());
   } catch (const std::bad_alloc&) {
-    use_source_driver(kOutOfMemory);
+    give_up(kOutOfMemory);
     source_.file->cache().clear();
   } catch (const Cancelled&) {
     return CE_Failure;  // as GDAL does, without a message
@@ -109,6 +112,7 @@ std::optional<CPLErr> VariableBinding::recover() {
 
 void VariableBinding::reset() {
   reader_.reset();
+  meter_.reset();
   if (!route_) return;
   // Not before: the loads that the reader waits for may be waiting at the gate.
   const ForkGate::Pass pass;
@@ -121,6 +125,11 @@ void VariableBinding::use_source_driver(const std::string& reason) {
   reset();
   route_ = std::make_unique<Route>(Route::bypass(reason));
   route_->hidden_overviews = hidden_overviews;
+}
+
+void VariableBinding::give_up(const std::string& reason) {
+  use_source_driver(reason);
+  report_passed_over(source_.file->request().name, reason);
 }
 
 void VariableBinding::flush() {
@@ -142,11 +151,9 @@ void VariableBinding::advise_on_budget() {
   const VariableCounts counts = reader_->variable().counts();
   if (counts.repeat_loads < kRepeatsWorthTelling || 3 * counts.repeat_loads < counts.loads) return;
   if (source_.file->has_advised_on_budget.exchange(true)) return;
-  const std::int64_t megabytes =
-      divide_up(counts.distinct_bytes + counts.distinct_bytes / 4, std::int64_t{1} << 20) + 1;
-  CPLDebug("RCACHE", "%s: %s of %s chunk loads were repeats. RCACHE_MEMORY_LIMIT=%sMB would end that.",
+  CPLDebug("RCACHE", "%s: %s of %s chunk loads were repeats. %s would end that.",
            without_credentials(source_.file->request().name).c_str(), std::to_string(counts.repeat_loads).c_str(),
-           std::to_string(counts.loads).c_str(), std::to_string(megabytes).c_str());
+           std::to_string(counts.loads).c_str(), limit_for(static_cast<double>(counts.distinct_bytes)).c_str());
 }
 
 // Asking does not put the settings into force.

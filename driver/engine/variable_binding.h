@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "format.h"
+#include "meter.h"
 #include "settings.h"
 #include "stand_aside.h"
 
@@ -54,12 +55,14 @@ class VariableBinding : Pinned {
 
  private:
   void bind_to_route(const Settings& settings);
+  void give_up(const std::string& reason);
   void take(const Settings& settings);
   std::string accessor() const;
   void advise_on_budget();
 
   std::unique_ptr<ChunkGrid> uncached_grid_;
   std::function<void(const Selection&)> trace_;
+  std::unique_ptr<Meter> meter_;
   int threads_ = 0;  // until the settings have been taken
   std::shared_ptr<ChunkStore> store_;
   bool has_read_ = false;

@@ -51,15 +51,18 @@ std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, 
   return first;
 }
 
-bool is_open_for_writing(const FileStamp& file) {
+Holders Holders::of(const FileStamp& file) {
+  Holders found;
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
     const int descriptor = std::atoi(entry.path().filename().c_str());
-    if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDONLY) continue;
     const std::optional<FileStamp> held = FileStamp::of_descriptor(descriptor);
-    if (held && held->device == file.device && held->inode == file.inode) return true;
+    if (!held || held->device != file.device || held->inode != file.inode) continue;
+    found.any_writes |= (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
+    // The plugin's own are closed on exec, and libhdf5's are not.
+    found.any_is_a_library |= fcntl(descriptor, F_GETFD) == 0;
   }
-  return static_cast<bool>(error);
+  return found;
 }
 
 }  // namespace rcache

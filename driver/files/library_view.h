@@ -41,7 +41,12 @@ class LibraryView {
   std::shared_ptr<Shared> shared_;
 };
 
-// Whether any descriptor of this process can write to the file.
-bool is_open_for_writing(const FileStamp& file);
+// What this process's descriptors on a file tell, for when the library cannot be asked.
+struct Holders {
+  bool any_writes = false;
+  bool any_is_a_library = false;
+
+  static Holders of(const FileStamp& file);
+};
 
 }  // namespace rcache

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <climits>
+#include <cstddef>
 #include <cstring>
 
 #include "memory_library.h"

@@ -81,14 +81,18 @@ void register_with(const char* caller) {
   host = gdal;
   host_version = version;
   if (version == GDAL_VERSION_NUM / kMinorVersion) {
-    const OpenFunction open = [](GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting) -> GDALDataset* {
+    const auto open = [](GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting) -> GDALDataset* {
       if (engine() == nullptr) return nullptr;
       static const auto open_there = RCACHE_FIND(loaded, rcache_engine_open);
       return open_there(info, likely, meeting);
     };
-    register_driver(gdal, open, [] {
+    const auto report = [](const char* name, const char* reason) {
+      if (engine() != nullptr) RCACHE_FIND(loaded, rcache_engine_report)(name, reason);
+    };
+    const auto unload = [] {
       if (loaded != nullptr) RCACHE_FIND(loaded, rcache_engine_unload)();
-    });
+    };
+    register_driver(gdal, {open, report, unload});
   } else if (engine() != nullptr) {
     RCACHE_FIND(loaded, rcache_engine_register)(gdal);
   }

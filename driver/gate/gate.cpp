@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "gdal_versions.h"
@@ -16,8 +17,8 @@ namespace {
 decltype(&GDALGetDriverByName) driver_named = nullptr;
 std::array<char** (*)(), 2> option_lists;
 decltype(&CSLDestroy) free_list = nullptr;
-OpenFunction take = nullptr;
-void (*shut_down)() = nullptr;
+decltype(&CPLGetConfigOption) get_option = nullptr;
+Engine engine;
 
 // Of a path, or of the path in a subdataset's name.
 Place place_named_in(std::string_view name) {
@@ -38,6 +39,16 @@ bool has_settings(const GDALOpenInfo& info) {
     return lists_a_setting(std::unique_ptr<char*, decltype(free_list)>(list(), free_list).get());
   };
   return info.papszOpenOptions != nullptr || lists_a_setting(environ) || std::ranges::any_of(option_lists, has_one);
+}
+
+void report(const char* name, const char* reason) {
+  if (*get_option("RCACHE_REPORT", "") != '\0') engine.report(name, reason);
+}
+
+// A VRT is not passed over: its sources are opened on their own.
+bool is_a_raster_of_its_own(const GDALOpenInfo& info) {
+  return (info.nOpenFlags & GDAL_OF_VECTOR) == 0 && info.nHeaderBytes > 0 &&
+         std::strstr(reinterpret_cast<const char*>(info.pabyHeader), "<VRTDataset") == nullptr;
 }
 
 // GDAL opens these on its own behalf, or reads them from where no change would show.
@@ -61,11 +72,13 @@ int identify(GDALOpenInfo* info) {
   const bool for_a_program = !has(GDAL_OF_INTERNAL) || has(GDAL_OF_MULTIDIM_RASTER | GDAL_OF_VERBOSE_ERROR);
   const bool wanted = info->eAccess == GA_ReadOnly && (has(GDAL_OF_RASTER) || asks_for_arrays(*info)) &&
                       for_a_program && has(kFromGdalOpen);
+  if (wanted && place_named_in(info->pszFilename) == Place::kElsewhere && is_a_raster_of_its_own(*info))
+    report(info->pszFilename, "a file in memory or in a stream is cached only under the prefix RCACHE:");
   return wanted && !is_left_alone(info->pszFilename) ? GDAL_IDENTIFY_UNKNOWN : GDAL_IDENTIFY_FALSE;
 }
 
 GDALDataset* open(GDALOpenInfo* info) {
-  if (is_explicit(*info)) return take(*info, nullptr, {});
+  if (is_explicit(*info)) return engine.open(*info, nullptr, {});
   if (identify(info) == GDAL_IDENTIFY_FALSE) return nullptr;
   using Drivers = std::span<const WrappedDriver>;
   for (const auto& [name, other_name, stake] : asks_for_arrays(*info) ? Drivers(kArrayDrivers) : kWrappedDrivers) {
@@ -75,20 +88,21 @@ GDALDataset* open(GDALOpenInfo* info) {
     Meeting meeting = on_disk ? meet(info->pszFilename, stake) : Meeting();
     // Some drivers open more when they are the only one allowed, which they are only once the plugin has left the list.
     meeting.is_worth_taking |= info->papszAllowedDrivers != nullptr;
-    return meeting.is_worth_taking || has_settings(*info) ? take(*info, driver, meeting) : nullptr;
+    return meeting.is_worth_taking || has_settings(*info) ? engine.open(*info, driver, meeting) : nullptr;
   }
+  if (is_a_raster_of_its_own(*info)) report(info->pszFilename, kNotWrapped);
   return nullptr;
 }
 
 }  // namespace
 
-void register_driver(void* gdal, OpenFunction open_function, void (*unload)()) {
+void register_driver(void* gdal, const Engine& functions) {
   driver_named = RCACHE_FIND(gdal, GDALGetDriverByName);
   if (driver_named(kDriver) != nullptr) return;
   option_lists = {RCACHE_FIND(gdal, CPLGetConfigOptions), RCACHE_FIND(gdal, CPLGetThreadLocalConfigOptions)};
   free_list = RCACHE_FIND(gdal, CSLDestroy);
-  take = open_function;
-  shut_down = unload;
+  get_option = RCACHE_FIND(gdal, CPLGetConfigOption);
+  engine = functions;
   auto* const driver = static_cast<GDALDriver*>(RCACHE_FIND(gdal, GDALCreateDriver)());
   driver->SetDescription(kDriver);
   driver->SetMetadataItem(GDAL_DCAP_RASTER, "YES");
@@ -97,8 +111,9 @@ void register_driver(void* gdal, OpenFunction open_function, void (*unload)()) {
   driver->SetMetadataItem(GDAL_DMD_CONNECTION_PREFIX, kPrefix.data());
   driver->pfnIdentify = identify;
   driver->pfnOpen = open;
-  driver->pfnUnloadDriver = [](GDALDriver* /*driver*/) { shut_down(); };
+  driver->pfnUnloadDriver = [](GDALDriver* /*driver*/) { engine.unload(); };
   RCACHE_FIND(gdal, GDALRegisterDriver)(driver);
+  if (std::strstr(get_option("GDAL_SKIP", ""), kDriver) == nullptr) report(nullptr, nullptr);
 }
 
 }  // namespace rcache

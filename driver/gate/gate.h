@@ -16,11 +16,18 @@ constexpr std::string_view kPrefix = "RCACHE:";
 
 inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
 
-// `likely` is the wrapped driver that recognises the file. It is none if the name has the prefix.
-using OpenFunction = GDALDataset* (*)(GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting);
+constexpr const char* kNotWrapped = "the plugin does not wrap this format";
+
+struct Engine {
+  // `likely` is the wrapped driver that recognises the file. It is none if the name has the prefix.
+  GDALDataset* (*open)(GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting);
+  // For when RCACHE_REPORT is set: tells of a file that is passed over, or without a name of the start.
+  void (*report)(const char* name, const char* reason);
+  void (*unload)();
+};
 
 // `gdal` is a handle for dlsym().
-void register_driver(void* gdal, OpenFunction open, void (*unload)());
+void register_driver(void* gdal, const Engine& functions);
 
 }  // namespace rcache
 
@@ -31,6 +38,7 @@ void register_driver(void* gdal, OpenFunction open, void (*unload)());
 extern "C" {
 [[gnu::visibility("default")]] GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely,
                                                                const rcache::Meeting& meeting);
+[[gnu::visibility("default")]] void rcache_engine_report(const char* name, const char* reason);
 [[gnu::visibility("default")]] void rcache_engine_unload();
 // For a front that was compiled for another GDAL.
 [[gnu::visibility("default")]] void rcache_engine_register(void* gdal);

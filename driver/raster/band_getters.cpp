@@ -24,9 +24,9 @@ MetadataList CachedBand::GetMetadata(const char* domain) {
 
 const char* CachedBand::GetMetadataItem(const char* name, const char* domain) {
   if (CacheDomain::is(domain)) return domain_.item(name, reader_.get());
-  const bool warns = warns_of_pixel_type_ && eDataType == GDT_Byte && name != nullptr && EQUAL(name, "PIXELTYPE");
+  const bool warns = warns_of_pixel_type() && eDataType == GDT_Byte && name != nullptr && EQUAL(name, "PIXELTYPE");
   if (const Answer* const known = warns ? nullptr : recall(kMetadataItem, name, domain)) return known->text();
-  warn_of_pixel_type(source(), warns_of_pixel_type_);
+  warn_of_pixel_type(source(), warns_of_pixel_type());
   return source().GetMetadataItem(name, domain);
 }
 

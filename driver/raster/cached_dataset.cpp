@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cached_band.h"
+#include "gate.h"
 #include "routing.h"
 
 namespace rcache {
@@ -34,6 +35,8 @@ std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Form
     return std::make_unique<CachedDataset>(file);
   }
   if (file->open_dataset() == nullptr) file->dataset();
+  report_passed_over(file->request().name,
+                     format != nullptr && format->is_a_database ? "it also holds vector layers" : kNotWrapped);
   return std::unique_ptr<GDALDataset>(file->release().release());
 }
 
@@ -120,6 +123,7 @@ const Answer* CachedDataset::recall(Question::Kind kind, int band, const char* n
 CPLErr CachedDataset::close_source() {
   for_each_reader([](LayerReader& reader) { reader.reset(); });
   if (!own_wrappers_ || is_closed()) return CE_None;
+  report_open_spared(wrappers_.file());
   wrappers_.forget_related();
   // The bands go too, so that nothing reaches the source's through them.
   for (; nBands > 0; --nBands) delete std::exchange(papoBands[nBands - 1], nullptr);

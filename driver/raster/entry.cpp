@@ -5,8 +5,10 @@
 
 #include "cached_dataset.h"
 #include "gate.h"
-#include "report.h"
+#include "meter.h"
 #include "routing.h"
+#include "setting_names.h"
+#include "summary.h"
 
 namespace rcache {
 namespace {
@@ -46,6 +48,19 @@ OpenRequest request_for(const GDALOpenInfo& info) {
   return request;
 }
 
+void warn_of_unknown_settings() {
+  static std::atomic<bool> has_warned = false;
+  if (has_warned) return;
+  const std::vector<UnknownSetting> unknown = unknown_settings();
+  if (unknown.empty() || has_warned.exchange(true)) return;
+  for (const UnknownSetting& setting : unknown) CPLError(CE_Warning, CPLE_None, "%s", setting.complaint().c_str());
+}
+
+GDALDataset* pass_over(const GDALOpenInfo& info, const char* reason) {
+  report_passed_over(info.pszFilename, reason);
+  return nullptr;
+}
+
 GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting) {
   const bool asked_for = likely == nullptr;
   if (asked_for && info->eAccess != GA_ReadOnly) {
@@ -54,15 +69,18 @@ GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting
   }
   try {
     const Format* const format = asked_for ? nullptr : find_format(likely->GetDescription());
-    if (!asked_for && (OpenRequest::in_progress() || !knows_every_option(*likely, info->papszOpenOptions) ||
-                       !can_be_opened_again(*info)))
-      return nullptr;
+    if (!asked_for && OpenRequest::in_progress()) return nullptr;
+    warn_of_unknown_settings();
+    if (!asked_for && !knows_every_option(*likely, info->papszOpenOptions))
+      return pass_over(*info, "its driver does not list one of the open options");
+    if (!asked_for && !can_be_opened_again(*info)) return pass_over(*info, "it is not a regular file");
     Settings settings = Settings::read();
     if (asked_for) settings.drivers.clear();
-    if (!asked_for && !settings.allows(likely->GetDescription())) return nullptr;
+    if (!asked_for && !settings.allows(likely->GetDescription()))
+      return pass_over(*info, "RCACHE_DRIVERS leaves its format out");
     OpenRequest request = request_for(*info);
     request.meeting = meeting;
-    if (!meeting.is_worth_taking && !request.keeps_everything()) return nullptr;
+    if (!meeting.is_worth_taking && !request.keeps_everything()) return pass_over(*info, kNothingToGainYet);
     std::unique_ptr<GDALDataset> dataset =
         CachedDataset::open(std::move(request), format, settings, asked_for ? nullptr : info);
     // GDAL finds a shared dataset by its description.
@@ -77,10 +95,7 @@ GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting
 }
 
 // No worker may be inside GDAL or a codec while those are torn down.
-void shut_down() {
-  CacheManager::instance().stop_threads();
-  write_report();
-}
+void shut_down() { CacheManager::instance().stop_threads(); }
 
 }  // namespace
 }  // namespace rcache
@@ -95,4 +110,14 @@ void rcache_engine_unload() {
   rcache::CacheManager::instance().clear();
 }
 
-void rcache_engine_register(void* gdal) { rcache::register_driver(gdal, rcache_engine_open, rcache_engine_unload); }
+void rcache_engine_report(const char* name, const char* reason) {
+  if (name == nullptr) {
+    rcache::Report::asked_for();
+  } else if (!rcache::OpenRequest::in_progress()) {
+    rcache::report_passed_over(name, reason);
+  }
+}
+
+void rcache_engine_register(void* gdal) {
+  rcache::register_driver(gdal, {rcache_engine_open, rcache_engine_report, rcache_engine_unload});
+}

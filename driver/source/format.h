@@ -19,6 +19,15 @@ struct Format {
     bool keep_what_is_advised = false;
   };
 
+  // What GDAL keeps of this format without the plugin. Only the report's estimate rests on it.
+  struct Stock {
+    enum class Blocks : std::uint8_t { kWholeChunks, kSingleLayers, kNone };
+    Blocks in_block_cache = Blocks::kWholeChunks;  // when it reads bands
+    std::int64_t library_bytes = 0;                // the driver's own cache of chunks, beside the last one
+    int slowness = 100;  // its time for a chunk that the plugin decodes itself, in hundredths of the plugin's
+    bool has_one_lock = false;
+  };
+
   Route (*route)(const SourceVariable&, const RouteOptions&);
   // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
   // none of the chunks that the driver decodes.
@@ -36,6 +45,7 @@ struct Format {
   // Whether an open could show something else than what is on the disk.
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};
+  Stock stock = {};
 };
 
 #define RCACHE_DECLARE(driver, other_name, format, stake) extern const Format format;

@@ -111,10 +111,8 @@ class ProxyBandBase : public GDALProxyRasterBand {
  public:
   virtual GDALRasterBand& source() const = 0;
 
-#if RCACHE_GDAL_SINCE(3, 7)
-  void EnablePixelTypeSignedByteWarning(bool warns) override { warns_of_pixel_type_ = warns; }
-#endif
 #if RCACHE_GDAL_SINCE(3, 10)
+  void EnablePixelTypeSignedByteWarning(bool warns) override { m_bEnablePixelTypeSignedByteWarning = warns; }
   GDALRasterBlock* GetLockedBlockRef(int column, int row, int just_initialize) override {
     return GDALRasterBand::GetLockedBlockRef(column, row, just_initialize);
   }
@@ -137,11 +135,11 @@ class ProxyBandBase : public GDALProxyRasterBand {
  protected:
 #if RCACHE_GDAL_SINCE(3, 7)
   GDALRasterBand* RefUnderlyingRasterBand(bool /*force_open*/) const override { return &source(); }
+  bool warns_of_pixel_type() const { return m_bEnablePixelTypeSignedByteWarning; }
 #else
   GDALRasterBand* RefUnderlyingRasterBand() const override { return &source(); }
+  static bool warns_of_pixel_type() { return false; }
 #endif
-
-  bool warns_of_pixel_type_ = !kBytesMayBeSigned;
 };
 
 // Gives the proxy dataset one way of closing and of cloning in every version.

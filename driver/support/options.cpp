@@ -94,6 +94,15 @@ std::string as_text(CPLStringList items) {
   return text;
 }
 
+std::string report_option() {
+  std::string text = option("RCACHE_REPORT");
+  if (EQUAL(text.c_str(), "stderr")) return "stderr";
+  if (!text.empty() && !CPLString(text).tolower().endsWith(".json")) {
+    reject("RCACHE_REPORT", "stderr, or the name of a file that ends in .json");
+  }
+  return text;
+}
+
 std::string store_option() {
   CPLString text = option("RCACHE_STORE");
   if (text.empty() || as_switch(text) == false) return {};

@@ -32,6 +32,8 @@ CPLStringList options_starting_with(std::span<const std::string_view> beginnings
 // The same for the same items in any order.
 std::string as_text(CPLStringList items);
 
+// "stderr", the name of a file, or empty.
+std::string report_option();
 // RCACHE_STORE as an absolute path; empty if the store is off.
 std::string store_option();
 std::int64_t store_limit_option(const std::string& store);

@@ -58,6 +58,7 @@ std::string drivers_option() {
   const CPLStringList names(CSLTokenizeString2(option("RCACHE_DRIVERS").toupper(), ",; ", 0));
   std::string drivers;
   for (int i = 0; i < names.size(); ++i) {
+    if (EQUAL(names[i], "all")) return {};
     bool known = false;
     std::string accepted;
     for (const auto& [driver, other_name, stake] : kWrappedDrivers) {
@@ -66,18 +67,9 @@ std::string drivers_option() {
       known = true;
       drivers += "," + CPLString(driver).toupper() + ",";
     }
-    if (!known) reject("RCACHE_DRIVERS", "names from this list, separated by commas: " + accepted);
+    if (!known) reject("RCACHE_DRIVERS", "all, or names from this list, separated by commas: " + accepted);
   }
   return drivers;
-}
-
-std::string report_option() {
-  std::string text = option("RCACHE_REPORT");
-  if (EQUAL(text.c_str(), "stderr")) return "stderr";
-  if (!text.empty() && !CPLString(text).tolower().endsWith(".json")) {
-    reject("RCACHE_REPORT", "stderr, or the name of a file that ends in .json");
-  }
-  return text;
 }
 
 // The code that decodes. Two installations of one GDAL version may have other codecs.

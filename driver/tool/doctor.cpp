@@ -1,5 +1,4 @@
 #include <cpl_spawn.h>
-#include <dlfcn.h>
 
 #include <array>
 #include <filesystem>
@@ -8,6 +7,8 @@
 #include "options.h"
 #include "rcache.h"
 #include "rcache/store_folder.h"
+#include "setting_names.h"
+#include "settings.h"
 #include "tool.h"
 
 namespace rcache {
@@ -19,14 +20,6 @@ struct Problem {
 };
 
 std::string for_shell(const std::string& text) { return '\'' + CPLString(text).replaceAll("'", "'\\''") + '\''; }
-
-std::filesystem::path library_with(const char* function) {
-  Dl_info library{};
-  dladdr(dlsym(RTLD_DEFAULT, function), &library);
-  return std::filesystem::weakly_canonical(library.dli_fname);
-}
-
-std::filesystem::path plugin_file() { return library_with("rcache_clear"); }
 
 // Such as "3.12", for the first gdalinfo on the PATH. Empty if there is none.
 std::string version_on_path() {
@@ -41,25 +34,72 @@ std::string version_on_path() {
 }
 
 Problem why_not_loaded(const std::string& complaints) {
-  CPLStringList skipped(CSLTokenizeString2(option("GDAL_SKIP"), ", ", 0));
-  if (skipped.FindString("RCACHE") >= 0) {
-    std::string others;
-    for (int i = 0; i < skipped.size(); ++i) {
-      if (!EQUAL(skipped[i], "RCACHE")) others += (others.empty() ? "" : ",") + std::string(skipped[i]);
-    }
-    return {"GDAL_SKIP turns it off.", "export GDAL_SKIP=" + for_shell(others)};
-  }
+  if (CPLStringList(CSLTokenizeString2(option("GDAL_SKIP"), ", ", 0)).FindString("RCACHE") >= 0)
+    return {"GDAL_SKIP turns it off.", "export GDAL_SKIP=" + for_shell(gdal_skip_without_plugin())};
   const std::string folder = plugin_file().parent_path();
   const std::string path = option("GDAL_DRIVER_PATH");
-  // The variable replaces GDAL's own folder, whose drivers must stay.
-  const std::string others = path.empty() || path == "disable"
-                                 ? library_with("GDALAllRegister").replace_filename("gdalplugins").string()
-                                 : path;
-  const std::string fix = "export GDAL_DRIVER_PATH=" + for_shell(folder == others ? folder : folder + ':' + others);
+  const std::string fix = "export GDAL_DRIVER_PATH=" + for_shell(gdal_driver_path_with_plugin());
   if (!complaints.empty()) return {"GDAL finds a copy that it cannot load: " + complaints, fix};
   return {(path.empty() ? "GDAL_DRIVER_PATH is not set, and GDAL does not look in " : "GDAL_DRIVER_PATH lacks ") +
               folder + '.',
           fix};
+}
+
+// GDAL's configuration file wins over the environment.
+std::string origin_of(const char* name) {
+  if (option(name).empty()) return "default";
+  return CPLStringList(CPLGetConfigOptions()).FindName(name) >= 0 ? "GDAL's configuration file" : "environment";
+}
+
+std::string way_to_unset(const std::string& name) {
+  return origin_of(name.c_str()) == "environment" ? "unset " + name
+                                                  : "Remove " + name + " from GDAL's configuration file.";
+}
+
+// In the order of kSettingNames. As they were typed, if one is not valid.
+std::array<std::string, kSettingNames.size()> effective_values() {
+  std::array<std::string, kSettingNames.size()> values;
+  std::ranges::transform(kSettingNames, values.begin(), option);
+  try {
+    const Settings settings = Settings::read();
+    const auto size = [](std::int64_t bytes) { return in_mebibytes(static_cast<double>(bytes)); };
+    const auto or_else = [](const std::string& text, const char* usual) { return text.empty() ? usual : text; };
+    values = {settings.memory_limit ? size(*settings.memory_limit)
+                                    : size(GDALGetCacheMax64()) + ", shared with GDAL_CACHEMAX",
+              size(settings.dispose_threshold),
+              std::to_string(settings.threads),
+              or_else(settings.store, "none"),
+              size(settings.store_limit),
+              settings.drivers.empty() ? "all" : option("RCACHE_DRIVERS").c_str(),
+              settings.direct_decode ? "YES" : "NO",
+              or_else(option(kAccessorOption), "none"),
+              or_else(settings.report, "none"),
+              or_else(settings.trace, "none")};
+  } catch (const std::invalid_argument&) {
+    return values;  // it is among the problems
+  }
+  return values;
+}
+
+void add_settings(Outcome& outcome) {
+  const auto values = effective_values();
+  CPLJSONArray list;
+  outcome.text += "Settings:\n";
+  for (std::size_t number = 0; number < values.size(); ++number) {
+    const std::string_view name = kSettingNames[number];
+    std::string origin = origin_of(name.data());
+    const char* const follows = name == "RCACHE_THREADS"        ? "GDAL_NUM_THREADS"
+                                : name == "RCACHE_MEMORY_LIMIT" ? "GDAL_CACHEMAX"
+                                                                : "";
+    if (origin == "default" && !option(follows).empty()) origin = follows + (", " + origin_of(follows));
+    CPLJSONObject json;
+    json.Add("name", name.data());
+    json.Add("value", as_utf8(values[number]));
+    json.Add("origin", origin);
+    list.Add(json);
+    outcome.text += CPLSPrintf("  %-25s ", name.data()) + values[number] + " (" + origin + ")\n";
+  }
+  outcome.json.Add("settings", list);
 }
 
 std::vector<Problem> find_problems(bool& loaded) {
@@ -90,7 +130,7 @@ std::vector<Problem> find_problems(bool& loaded) {
   std::int64_t ignored = 0;
   rcache_get_statistic("CHUNK_LOADS", &ignored);  // which reads the settings
   if (!complaints.empty()) {
-    problems.push_back({complaints, "unset " + complaints.substr(0, complaints.find('='))});
+    problems.push_back({complaints, way_to_unset(complaints.substr(0, complaints.find('=')))});
   } else if (const std::string store = store_option(); std::filesystem::exists(store)) {
     try {
       const StoreFolder folder(store);
@@ -98,6 +138,13 @@ std::vector<Problem> find_problems(bool& loaded) {
       problems.push_back(
           {std::string("The store is not used: ") + error.what() + '.', "export RCACHE_STORE=\"$HOME/.cache/rcache\""});
     }
+  }
+  for (const UnknownSetting& setting : unknown_settings()) {
+    const bool is_a_variable = origin_of(setting.name.c_str()) != "GDAL's configuration file";
+    problems.push_back({setting.complaint(), is_a_variable
+                                                 ? "unset " + for_shell(setting.name) + "; export " + setting.nearest +
+                                                       '=' + for_shell(option(setting.name.c_str()))
+                                                 : "Correct the name in GDAL's configuration file."});
   }
   return problems;
 }
@@ -114,6 +161,7 @@ Outcome doctor() {
   outcome.json.Add("loaded", loaded);
   outcome.text = loaded ? "GDAL " + std::string(GDALVersionInfo("RELEASE_NAME")) + " loads the plugin.\n"
                         : "GDAL does not load the plugin.\n";
+  add_settings(outcome);
   CPLJSONArray list;
   for (const Problem& problem : problems) {
     CPLJSONObject json;

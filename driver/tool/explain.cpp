@@ -1,3 +1,4 @@
+#include <functional>
 #include <sstream>
 
 #include "json_text.h"
@@ -13,22 +14,32 @@ double reach(const GridAxis& axis, std::int64_t length) {
   return static_cast<double>(std::min(axis.size, (divide_up(length - 1, axis.step) + 1) * axis.step));
 }
 
-void add_memory(const ChunkGrid& grid, CPLJSONObject& json, std::ostream& text) {
+void add_memory(const ChunkGrid& grid, double budget, CPLJSONObject& json, std::ostream& text) {
   const auto size = static_cast<double>(grid.element_size());
   const auto depth = static_cast<double>(grid.chunk_box().layers.count);
   const auto window = [&](std::int64_t rows, std::int64_t columns) {
     return size * reach(grid.rows(), rows) * reach(grid.columns(), columns);
   };
   CPLJSONObject memory;
+  std::string too_large;
+  double most = 0;
   text << "  Memory so that each chunk is decoded once, reading\n";
-  for (const auto& [key, label, bytes] :
-       {std::tuple("map", "by map:        ", depth * window(grid.rows().size, grid.columns().size)),
-        std::tuple("time_series", "by time series:", static_cast<double>(grid.layer_count()) * window(1, 1)),
-        std::tuple("tile", "by 256 px tile:", depth * window(kTileSide, kTileSide))}) {
+  for (const auto& [key, way, bytes] :
+       {std::tuple("map", "by map", depth * window(grid.rows().size, grid.columns().size)),
+        std::tuple("time_series", "by time series", static_cast<double>(grid.layer_count()) * window(1, 1)),
+        std::tuple("tile", "by 256 px tile", depth * window(kTileSide, kTileSide))}) {
     memory.Add(key, static_cast<GInt64>(std::min(bytes, 0x1p62)));
-    text << "    " << label << ' ' << in_mebibytes(bytes) << '\n';
+    text << CPLSPrintf("    %-16s", (std::string(way) + ':').c_str()) << in_mebibytes(bytes) << '\n';
+    if (bytes > budget) too_large += (too_large.empty() ? "" : " or ") + std::string(way);
+    most = std::max(most, bytes);
   }
   json.Add("memory_bytes", memory);
+  json.Add("fits_the_budget", too_large.empty());
+  text << "  The budget of " << in_mebibytes(budget)
+       << (too_large.empty()
+               ? " is enough for all three.\n"
+               : " is too small for reading " + too_large + ", so some chunks would be decoded again.\n  " +
+                     limit_for(most) + " is enough for all three.\n");
 }
 
 CPLJSONArray as_array(const Extents& extents) {
@@ -37,7 +48,7 @@ CPLJSONArray as_array(const Extents& extents) {
   return array;
 }
 
-void describe(const std::string& name, CPLJSONObject& json, std::ostream& text) {
+void describe(const std::string& name, double budget, CPLJSONObject& json, std::ostream& text) {
   const GDALDatasetUniquePtr dataset = open_raster(name);
   if (dataset->GetRasterCount() == 0) throw std::runtime_error("it has no bands");
   GDALRasterBand& band = *dataset->GetRasterBand(1);
@@ -60,33 +71,45 @@ void describe(const std::string& name, CPLJSONObject& json, std::ostream& text) 
   json.Add("shape", as_array(grid->descriptor().shape));
   json.Add("chunk_shape", as_array(grid->descriptor().chunk_shape));
   json.Add("codec", as_utf8(cache_item(band, "CODEC")));
-  text << "  Chunks: " << cache_item(band, "SHAPE") << " in " << grid->chunk_count() << " of "
-       << cache_item(band, "CHUNK_SHAPE") << "\n  Codec:  " << cache_item(band, "CODEC") << "\n  Read:   "
+  text << "  Chunks: " << grid->chunk_count() << ", each of " << cache_item(band, "CHUNK_SHAPE")
+       << " values, in an array of " << cache_item(band, "SHAPE") << "\n  Codec:  " << cache_item(band, "CODEC")
+       << "\n  Read:   "
        << (method == "DIRECT" ? "decoded by the plugin, in parallel" : "through GDAL (" + reason + ')')
        << (shared ? "\n" : "; kept for one handle only\n");
-  add_memory(*grid, json, text);
+  add_memory(*grid, budget, json, text);
 }
 
 }  // namespace
 
-Outcome explain(const std::string& file) {
+Outcome explain(const std::vector<std::string>& files) {
   register_drivers();
+  const std::int64_t budget = statistic("MEMORY_LIMIT");
   Outcome outcome;
   CPLJSONArray variables;
   std::ostringstream text;
-  for (const std::string& name : rasters_in(file)) {
+  const auto add = [&](const std::string& name, const std::function<void(CPLJSONObject&)>& fill) {
     CPLJSONObject json;
     json.Add("name", as_utf8(name));
     text << name << '\n';
     try {
-      describe(name, json, text);
+      fill(json);
     } catch (const std::runtime_error& error) {
       json.Add("error", as_utf8(error.what()));
       text << "  Error: " << error.what() << '\n';
       outcome.failed = true;
     }
     variables.Add(json);
+  };
+  for (const std::string& file : files) {
+    try {
+      for (const Raster& raster : rasters_in({file}))
+        add(raster.name, [&](CPLJSONObject& json) { describe(raster.name, static_cast<double>(budget), json, text); });
+    } catch (const std::runtime_error&) {
+      if (files.size() == 1) throw;
+      add(file, [](CPLJSONObject& /*json*/) { throw; });
+    }
   }
+  outcome.json.Add("budget_bytes", static_cast<GInt64>(budget));
   outcome.json.Add("variables", variables);
   outcome.text = text.str();
   return outcome;

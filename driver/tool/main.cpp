@@ -17,7 +17,7 @@ constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
 
 void add_warm_options(CLI::App& command, WarmOptions& options) {
-  command.add_option("FILE", options.files, "Files, subdatasets or /vsicurl/ names")->required();
+  command.add_option("FILE", options.files, "Files, subdatasets, mosaics or /vsicurl/ names")->required();
   command.add_option("--bands", options.bands, "Such as 1,3,10-20 (default: all)")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -35,7 +35,7 @@ void add_warm_options(CLI::App& command, WarmOptions& options) {
           ->option_text("WEST SOUTH EAST NORTH");
   command.add_option("--crs", options.crs, "The box's CRS, such as EPSG:4326 (default: each raster's own)")->needs(box);
   command.add_flag_callback(
-      "-q,--quiet", [&options] { options.progress = false; }, "Show no progress bar");
+      "-q,--quiet", [&options] { options.progress = false; }, "Show no progress");
   command.parse_complete_callback([&options] {
     const std::vector<double>& edges = options.box;
     if (!edges.empty() && (!std::isfinite(edges[0] + edges[1] + edges[2] + edges[3]) || edges[1] > edges[3])) {
@@ -63,11 +63,23 @@ int run(int count, char** words) {
   };
   app.add_flag("--json", json, "Print one JSON object");
 
-  std::string file;
+  std::vector<std::string> files;
   add_command(app, "explain", "Show each variable's real chunks, how it is read, and the memory that reading needs",
-              [&] { return explain(file); })
-      ->add_option("FILE", file, "A file, subdataset or /vsicurl/ name")
+              [&] { return explain(files); })
+      ->add_option("FILE", files, "Files, subdatasets, mosaics or /vsicurl/ names")
       ->required();
+
+  // CLI11 would take apart what follows the dashes, which is the command's.
+  char** const dashes = std::find(words, words + count, std::string_view("--"));
+  const bool has_a_command = std::find(words, dashes, std::string_view("try")) != dashes && dashes + 1 < words + count;
+  const std::vector<std::string> command(has_a_command ? dashes + 1 : words + count, words + count);
+  add_command(app, "try", "Run the command that follows -- without and with the plugin, and compare",
+              [&] { return try_command(command); })
+      ->allow_extras(!has_a_command)
+      ->parse_complete_callback([&] {
+        if (!has_a_command)
+          throw CLI::ValidationError("try", "give the command after two dashes: rcache try -- COMMAND...");
+      });
 
   WarmOptions warming;
   add_warm_options(*with_store(add_command(app, "warm", "Decode files and their overviews into the store",
@@ -88,10 +100,11 @@ int run(int count, char** words) {
       });
   with_store(add_command(store, "clear", "Remove all its chunks, and no other file", [] { return store_trim("0"); }));
 
-  add_command(app, "doctor", "Tell whether GDAL loads the plugin and, if not, how to fix that", doctor);
+  add_command(app, "doctor", "Tell whether GDAL loads the plugin, show the settings, and say how to fix what is wrong",
+              doctor);
 
   try {
-    app.parse(count, words);
+    app.parse(has_a_command ? static_cast<int>(dashes - words) : count, words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }

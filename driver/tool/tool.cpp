@@ -1,9 +1,12 @@
 #include "tool.h"
 
+#include <dlfcn.h>
+
 #include <stdexcept>
 
 #include "gdal_versions.h"
 #include "options.h"
+#include "rcache.h"
 
 extern "C" void GDALRegister_RCACHE();  // NOLINT(readability-identifier-naming): GDAL's name for it
 
@@ -15,6 +18,12 @@ Extents extents_of(const std::string& text) {
   Extents extents;
   for (int i = 0; i < numbers.size(); ++i) extents.push_back(CPLAtoGIntBig(numbers[i]));
   return extents;
+}
+
+std::filesystem::path library_with(const char* function) {
+  Dl_info library{};
+  dladdr(dlsym(RTLD_DEFAULT, function), &library);
+  return std::filesystem::weakly_canonical(library.dli_fname);
 }
 
 }  // namespace
@@ -33,21 +42,15 @@ GDALDatasetUniquePtr open_raster(const std::string& name) {
   return dataset;
 }
 
-std::vector<std::string> rasters_in(const std::string& file) {
-  const GDALDatasetUniquePtr dataset = open_raster(file);
-  if (dataset->GetRasterCount() > 0) return {file};
-  std::vector<std::string> names;
-  for (const char* const* item = dataset->GetMetadata("SUBDATASETS"); item != nullptr && *item != nullptr; ++item) {
-    const std::string_view text = *item;
-    if (text.substr(0, text.find('=')).ends_with("_NAME")) names.emplace_back(text.substr(text.find('=') + 1));
-  }
-  if (names.empty()) throw std::runtime_error("it holds no raster");
-  return names;
-}
-
 std::string cache_item(GDALMajorObject& object, const char* name) {
   const char* const value = object.GetMetadataItem(name, "RCACHE");
   return value == nullptr ? "" : value;
+}
+
+std::int64_t statistic(const char* name) {
+  std::int64_t value = 0;
+  rcache_get_statistic(name, &value);
+  return value;
 }
 
 std::optional<ChunkGrid> chunks_of(GDALRasterBand& band) {
@@ -62,6 +65,28 @@ std::string required_store() {
   return folder;
 }
 
-std::string in_mebibytes(double bytes) { return CPLSPrintf("%.2f MiB", bytes / (1 << 20)); }
+std::filesystem::path plugin_file() { return library_with("rcache_clear"); }
+
+// The variable replaces GDAL's own folder, whose drivers must stay.
+std::string gdal_driver_path_with_plugin() {
+  const std::string folder = plugin_file().parent_path();
+  const std::string path = option("GDAL_DRIVER_PATH");
+  const std::string others = path.empty() || path == "disable"
+                                 ? library_with("GDALAllRegister").replace_filename("gdalplugins").string()
+                                 : path;
+  return folder == others ? folder : folder + ':' + others;
+}
+
+std::string gdal_skip_without_plugin() {
+  const CPLString text = option("GDAL_SKIP");
+  // Names may hold spaces where commas separate them.
+  const CPLStringList skipped(
+      CSLTokenizeString2(text, text.find(',') == std::string::npos ? " " : ",", CSLT_STRIPLEADSPACES));
+  std::string others;
+  for (int i = 0; i < skipped.size(); ++i) {
+    if (!EQUAL(skipped[i], "RCACHE")) others += (others.empty() ? "" : ",") + std::string(skipped[i]);
+  }
+  return others;
+}
 
 }  // namespace rcache

@@ -1,4 +1,6 @@
+import inspect
 import os
+import re
 
 import pytest
 from osgeo import gdal
@@ -11,6 +13,27 @@ os.environ["no_proxy"] = "127.0.0.1"
 os.environ["PROJ_NETWORK"] = "OFF"
 # The tests' files are small, and the plugin would step aside for them.
 os.environ["RCACHE_ACCESSOR"] = "default"
+
+# What some builds of GDAL lack, and the words by which a test or its parameters name it.
+OPTIONAL_DRIVERS = {
+    "netCDF": r"CUBE|\.nc\b|netcdf|write_cube",
+    "HDF4Image": "hdf4",
+    "GRIB": "grib|grb",
+    "JP2OpenJPEG": "jp2",
+    "CSV": "csv",
+}
+
+
+def pytest_collection_modifyitems(items):
+    lacking = {name: words for name, words in OPTIONAL_DRIVERS.items() if gdal.GetDriverByName(name) is None}
+    if "lz4" not in gdal.GetDriverByName("Zarr").GetMetadataItem("COMPRESSORS"):
+        lacking["LZ4"] = "lz4"
+    for item in items if lacking else []:
+        text = inspect.getsource(item.function).split("def test_", 1)[1] + item.name
+        text += repr(item.callspec.params) if hasattr(item, "callspec") else ""
+        for name, words in lacking.items():
+            if re.search(words, text, re.IGNORECASE):
+                item.add_marker(pytest.mark.skip(f"this GDAL has no {name}"))
 
 
 @pytest.fixture(autouse=True)

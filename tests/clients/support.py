@@ -18,6 +18,7 @@ SCENE = ROOT / "data" / "scene.tif"  # 3 x 200 x 300 in 6 tiles
 GDAL_VERSION = tuple(map(int, gdal.__version__.split(".")[:2]))
 OF_INTERNAL = 0x80
 LONG_AGO = 1_600_000_001
+IN_A_WHEEL = Path(rcache.__file__).with_name("plugins").is_dir()
 SANITIZED = "ASAN_OPTIONS" in os.environ
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import CUBE, assert_same_pixels, cached, counting, how, noise, run, stock, write_tiff
+from support import CUBE, IN_A_WHEEL, assert_same_pixels, cached, counting, how, noise, run, stock, write_tiff
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
 SEEDS = range(160)
@@ -132,6 +132,7 @@ def test_the_layers_of_a_4d_chunk_are_decoded_together(tmp_path):
     assert (how(dataset).chunk_shape, counts.loads) == ("2x4x20x30", 1)
 
 
+@pytest.mark.skipif(IN_A_WHEEL, reason="the stand-in cannot reach a private libhdf5")
 def test_zstd_is_decoded_where_libhdf5_has_that_filter(tmp_path):
     values = noise((30, 40), "i2")
     gdal.Translate(

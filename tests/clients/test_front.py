@@ -1,6 +1,7 @@
 """gdal_RCACHE.so loads under any GDAL, and loads its engine only when there is work for it."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def test_another_gdal_gets_its_own_engine_or_none(tmp_path, engine, cached):
 #include <dlfcn.h>
 const char* GDALVersionInfo(const char* what) { return "9010000"; }
 int load(const char* path) { ((void (*)(void))dlsym(dlopen(path, RTLD_NOW), "GDALRegister_RCACHE"))(); return 0; }""")
-    libgdal = next(word for word in Path("/proc/self/maps").read_text().split() if "/libgdal.so" in word)
+    libgdal = next(word for word in Path("/proc/self/maps").read_text().split() if re.search(r"/libgdal[.-]", word))
     run("cc", "-shared", "-fPIC", "-o", tmp_path / "other.so", tmp_path / "other.c", "-Wl,--no-as-needed", libgdal)
     program = f"""
 import ctypes, sys

@@ -211,7 +211,7 @@ def test_the_store_saves_downloads_but_serves_only_who_can_open_and_holds_no_tok
     second = run(*info, **allowed)
     assert first.stdout == second.stdout
     assert f"{place} bands" in second.stderr
-    assert second.stderr.count(" 0 loads") == len(second.stderr.splitlines())
+    assert second.stderr.count(" 0 loads") == second.stderr.count(" loads") > 0
     assert [span for _, _, span in server.requests if span] == ["bytes=0-16383"]
     assert run(*info, check=False, **settings).returncode != 0
     written = b"".join(bytes(path) + path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())

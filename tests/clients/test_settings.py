@@ -101,3 +101,14 @@ def test_heavy_decoding_gives_one_message_with_a_budget_that_ends_it():
 
     (message,) = messages("30KB")
     assert messages(message.split("RCACHE_MEMORY_LIMIT=")[1].split()[0]) == []
+
+
+def test_all_drivers_may_be_asked_for(configure):
+    configure(RCACHE_DRIVERS="All")
+    assert how(cached(SCENE)).cached == "YES"
+
+
+def test_an_unknown_name_gives_one_warning():
+    program = "import sys; from osgeo import gdal; gdal.UseExceptions(); [gdal.Open(sys.argv[1]) for _ in range(3)]"
+    printed = run("-c", program, SCENE, RCACHE_THREAD="2").stderr
+    assert printed.count("RCACHE_THREAD is not a setting") == printed.count("Did you mean RCACHE_THREADS?") == 1

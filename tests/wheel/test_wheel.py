@@ -24,7 +24,11 @@ def cube(tmp_path, monkeypatch):
     """12 maps in 18 chunks, and too large for the plugin to step aside."""
     monkeypatch.chdir(tmp_path)
     with netCDF4.Dataset("cube.nc", "w") as file:
-        for name, values in {"time": range(12), "lat": np.linspace(60, 10, 300), "lon": np.linspace(0, 90, 450)}.items():
+        for name, values in {
+            "time": range(12),
+            "lat": np.linspace(60, 10, 300),
+            "lon": np.linspace(0, 90, 450),
+        }.items():
             file.createDimension(name, len(values))
             file.createVariable(name, "f8", name)[:] = values
         file["lat"].units, file["lon"].units = "degrees_north", "degrees_east"
@@ -45,7 +49,7 @@ def loads_of(program):
     """Of an unchanged program, which must print what it prints without the plugin."""
     result = run("-c", program, RCACHE_REPORT="report.json")
     stock = run("-c", program, GDAL_SKIP="RCACHE")
-    assert (result.stdout, result.stderr) == (stock.stdout, stock.stderr)
+    assert (result.stdout, result.stderr) == (stock.stdout, "")
     (variable,) = json.loads(Path("report.json").read_text())["files"]
     assert variable["read_method"] == "DIRECT"
     return variable["loads"]

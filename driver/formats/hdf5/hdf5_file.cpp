@@ -146,7 +146,7 @@ bool Hdf5Session::read_fill_value(hid_t dataset, const std::vector<hsize_t>& ori
 }
 
 bool library_differs_from_disk(const DatasetName& file) {
-  if (hdf5_is_private()) return file.stamp && is_open_for_writing(*file.stamp);
+  if (hdf5_is_private()) return file.stamp && Holders::of(*file.stamp).any_writes;
   const auto differs = [&](hid_t id) {
     unsigned intent = 0;
     hsize_t size = 0;

@@ -8,7 +8,7 @@
 
 #include "memory_library.h"
 
-// Not the function itself, whose name is a macro.
+// For calls before there is a library to bind names to.
 #define RCACHE_IN(library, type, name) reinterpret_cast<std::add_pointer_t<type>>(dlsym(library, name))
 
 namespace rcache {
@@ -43,11 +43,13 @@ bool fits_the_headers(void* library) {
 }
 
 void* private_copy_of(void* library) {
-  // The copy would bind to global symbols before its own.
-  if (dlsym(dlopen(nullptr, RTLD_LAZY), "H5open") != nullptr) return nullptr;
+  // Where GDAL's is global, the copy must prefer its own symbols. It then also prefers the C library's allocator.
+  void* const program = dlopen(nullptr, RTLD_LAZY);
+  const bool is_global = dlsym(program, "H5open") != nullptr;
+  if (is_global && dlsym(program, "free") != dlsym(library, "free")) return nullptr;
   std::ostringstream bytes;
   bytes << std::ifstream(holder_of(dlsym(library, "H5open"))->l_name, std::ios::binary).rdbuf();
-  void* const copy = load_library_from(bytes.view(), "/proc/self/fd/././");
+  void* const copy = load_library_from(bytes.view(), "/proc/self/fd/././", is_global ? RTLD_DEEPBIND : 0);
   if (copy == nullptr) return nullptr;
   RCACHE_IN(copy, herr_t(), "H5dont_atexit")();
   // All of its threads share one printer of errors.

@@ -23,6 +23,9 @@ struct Library {
 // What GDAL fetches at least. Going up through a larger chunk, as the netCDF driver does, would take many requests.
 constexpr std::int64_t kDownloadBytes = 16 << 10;
 
+// Of libhdf5's filters, in hundredths of the time that the plugin takes.
+constexpr int kSlownessOfZlib = 230;
+
 // One of netCDF's blocks can straddle two chunks.
 constexpr Library kNetcdf = {16 << 20, 8 << 20};
 constexpr Library kHdf5 = {1 << 20, kHdf5ReadsBandsTogether ? std::numeric_limits<std::int64_t>::max() : 1 << 20, true};
@@ -209,11 +212,17 @@ bool netcdf_may_show_another(const SourceFile& file) {
                                    (Hdf5Session::available(file.cache()) && library_differs_from_disk(file.name())));
 }
 
+// Although a handle is open: so that shows a file which had this name before.
+bool netcdf_has_not_opened(const SourceFile& file) {
+  const DatasetName& name = file.name();
+  return name.on_disk() && hdf5_is_private() && !(name.stamp && Holders::of(*name.stamp).any_is_a_library);
+}
+
 // On a network, the driver downloads on a thread of its own, and takes zeros for what fails there.
 Route route_netcdf(const SourceVariable& source, const RouteOptions& options) {
   const SourceFile& file = *source.file;
   const bool current = source.driver_shows_the_file();
-  if (!current && (netcdf_may_show_another(file) || (file.name().on_disk() && hdf5_is_private()))) {
+  if (!current && (netcdf_may_show_another(file) || netcdf_has_not_opened(file))) {
     return Route::bypass("this process is writing to the file, or has an older version of it open");
   }
   Route route = route_with(inspect_netcdf, kNetcdf, !current || crosses_network(file.name().path), source, options);
@@ -235,8 +244,13 @@ const Format kNetcdfFormat = {
     .library_shares_files = true,
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_may_show_another = netcdf_may_show_another,
-    .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true}};
+    .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true},
+    .stock = {Format::Stock::Blocks::kSingleLayers, kNetcdf.cache_bytes, kSlownessOfZlib, true}};
 const Format kHdf5Format = {
-    .route = route_hdf5, .sidecars = Format::Sidecars::kLateForOverviews, .arrays = {.are_wrapped = true}};
+    .route = route_hdf5,
+    .sidecars = Format::Sidecars::kLateForOverviews,
+    .arrays = {.are_wrapped = true},
+    .stock = {kHdf5ReadsBandsTogether ? Format::Stock::Blocks::kNone : Format::Stock::Blocks::kSingleLayers,
+              kHdf5.cache_bytes, kSlownessOfZlib, true}};
 
 }  // namespace rcache

@@ -120,6 +120,8 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
 
 }  // namespace
 
-const Format kZarrFormat = {.route = route_zarr, .arrays = {.are_wrapped = true, .keep_what_is_advised = true}};
+const Format kZarrFormat = {.route = route_zarr,
+                            .arrays = {.are_wrapped = true, .keep_what_is_advised = true},
+                            .stock = {Format::Stock::Blocks::kNone, 0, 150}};
 
 }  // namespace rcache
