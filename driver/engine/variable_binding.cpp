@@ -47,12 +47,14 @@ void VariableBinding::bind_to_route(const Settings& settings) {
       std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));
   if (route->mode == Route::Mode::kCached) {
     VariableCache& variable = route->product->variable(*route->provider, route->key.text());
+    source_.file->has_served_a_read = true;
     meter_ = Meter::of(source_, *route, variable);
     trace_ = start_trace(settings, *route, variable.grid());
     reader_ = std::make_unique<VariableReader>(variable, *route->provider);
   } else if (route->mode == Route::Mode::kUncached) {
     uncached_grid_ = std::make_unique<ChunkGrid>(route->provider->describe({}));
   }
+  if (route->reason == kUncompressed) source_.file->has_uncompressed_data = true;
   if (!reader_ && !source_.path.passes_a_mask()) report_passed_over(source_.file->request().name, route->reason);
   route_ = std::move(route);
 }
@@ -71,6 +73,7 @@ bool VariableBinding::read_selection(const Selection& selection, const Target& t
   ReadOptions options{.progress = std::move(progress), .threads = threads_, .store = store_};
   if (uncached_grid_) {
     if (!Admission::reads_uncached(*uncached_grid_, selection)) return false;
+    source_.file->has_served_a_read = true;
     read_uncached(source_.file->cache().pool(), *route_->provider, *uncached_grid_, selection, target, options);
     return true;
   }

@@ -20,9 +20,10 @@ std::atomic<std::size_t> mark_count = 0;
 std::atomic<int> in_vain = 0;  // new files in a row that were large enough to take
 std::atomic<std::int64_t> largest_in_vain = 0;
 std::atomic<int> cubes_in_vain = 0;  // new ones in a row that were read and closed, or then passed over
+// A file that loses its slot to another is merely taken once more.
+std::array<std::atomic<std::size_t>, 1 << 14> useless_files;
 
-bool mark_is_new(std::string_view identity) {
-  const std::size_t hash = std::hash<std::string_view>()(identity);
+bool mark_is_new(std::size_t hash) {
   std::uint64_t bits = 0;
   for (const int shift : {16, 24, 32, 40}) bits |= std::uint64_t{1} << (hash >> shift) % 64;
   if (mark_count >= kPages * kMarksPerPage) forget_met_files();
@@ -49,7 +50,12 @@ Meeting meet(const char* name, const Stake& stake) {
                                                static_cast<std::int64_t>(file.st_ino), file.st_size,
                                                file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
   const std::string_view stamp(reinterpret_cast<const char*>(numbers.data()), sizeof numbers);
-  if (!mark_is_new(is_path ? stamp : without_slice(name))) return {};
+  const std::size_t identity = std::hash<std::string_view>()(is_path ? stamp : without_slice(name));
+  if (!mark_is_new(identity)) {
+    std::atomic<std::size_t>& slot = useless_files[identity % useless_files.size()];
+    if (!S_ISREG(file.st_mode)) return {};
+    return {.is_worth_taking = slot != identity, .slot_of_the_useless = &slot, .identity = identity};
+  }
   const std::int64_t size = S_ISREG(file.st_mode) ? file.st_size : Admission::kNever - 1;
   if (stake.is_cube()) {
     const bool takes = Admission::takes_cube(stake, size, cubes_in_vain);
@@ -64,6 +70,9 @@ Meeting meet(const char* name, const Stake& stake) {
 
 void forget_met_files() {
   in_vain = cubes_in_vain = 0;
+  for (auto& slot : useless_files) {
+    if (slot != 0) slot = 0;  // so that no page is written to for nothing
+  }
   for (auto& page : std::span(marks).first(std::min(mark_count.exchange(0) / kMarksPerPage + 1, kPages))) {
     for (auto& word : page) word.store(0, std::memory_order_relaxed);
   }

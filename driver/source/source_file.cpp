@@ -59,6 +59,7 @@ SourceFile::SourceFile(OpenRequest request, CacheManager& cache)
 
 SourceFile::~SourceFile() {
   if (has_stood_aside && !has_gained) request_.meeting.note_no_gain();
+  if (has_uncompressed_data && !has_served_a_read && !request_.asks_for_arrays()) request_.meeting.note_useless();
   drop_private_product();
 }
 

@@ -140,6 +140,9 @@ class SourceFile : Pinned {
   // Whether the source driver has served a request for want of a gain, and whether any request was worth a route.
   bool has_stood_aside = false;
   bool has_gained = false;
+  // Whether a variable has turned out to be uncompressed, and whether the plugin has served any read all the same.
+  std::atomic<bool> has_uncompressed_data = false;
+  std::atomic<bool> has_served_a_read = false;
 
  private:
   bool recall(const Format& expected, GDALOpenInfo& info, FormatOf format_of);

@@ -36,7 +36,7 @@ def test_every_recipe_has_a_test():
 
 def test_a_netcdf_cube():
     counts = counts_of(["sh", "-e"], RECIPES["A climate cube"])
-    assert (counts["loads"], counts["repeat_loads"]) == (2, 0)  # of the last command
+    assert (counts["loads"], counts["repeat_loads"]) == (18, 0)
     assert Path("days.tif").exists()
 
 

@@ -198,3 +198,16 @@ def test_scattered_points_of_a_remote_file_bring_the_rest_along(tmp_path, config
         server.requests.clear()
         assert digest(dataset.ReadRaster()) == digest(LARGE.tobytes())
         assert not server.requests
+
+
+def test_windows_of_an_uncompressed_file_are_left_to_gdal_once_that_is_known(tmp_path):
+    values = noise((2048, 1024))
+    path = write_tiff(tmp_path / "a.tif", values, "TILED=YES")
+    settle()
+    taken = []
+    for _ in range(4):
+        dataset = gdal.Open(str(path))
+        assert dataset.ReadRaster(5, 7, 9, 1) == values[7, 5:14].tobytes()
+        taken.append(dataset.GetMetadataItem("CHUNK_LOADS", "RCACHE") is not None)
+        del dataset
+    assert taken == [False, True, False, False]

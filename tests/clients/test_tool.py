@@ -223,7 +223,8 @@ def test_warm_takes_only_the_bands_that_a_vrt_shows(tmp_path):
     write_cube(tmp_path / "a.nc", (12, 100, 200), (3, 50, 100))
     source = '<SourceFilename relativeToVRT="1">NETCDF:"a.nc":temperature</SourceFilename>'
     bands = "".join(
-        f'<VRTRasterBand band="{band}"><SimpleSource>{source}<SourceBand>{day}</SourceBand></SimpleSource></VRTRasterBand>'
+        f'<VRTRasterBand band="{band}"><SimpleSource>{source}'
+        f"<SourceBand>{day}</SourceBand></SimpleSource></VRTRasterBand>"
         for band, day in [(1, 2), (2, 11)]
     )
     (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="200" rasterYSize="100">{bands}</VRTDataset>')
