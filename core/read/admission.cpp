@@ -23,7 +23,7 @@ Box Admission::Parts::part_to_keep(const Box& largest, const Box& whole, const B
   Box part = whole;
   double kept = 1;
   // Stretches start at multiples of their length, so they serve a reader that goes either way.
-  const auto cut = [&](Range Box::*axis, double share) {
+  const auto cut = [&](Range Box::* axis, double share) {
     if (share >= kept) return;
     const auto extent = static_cast<double>((largest.*axis).count);
     const Range& wanted = needed.*axis;

@@ -50,7 +50,7 @@ bool transfer(const Call& call, int descriptor, std::span<Byte> bytes) {
 bool fetch(const std::string& path, const ChunkStore::Key& key, std::span<std::byte> target) {
   const int entry = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (entry < 0) return false;
-  struct stat status {};
+  struct stat status{};
   Checksum stored{};
   const bool sound = fstat(entry, &status) == 0 && status.st_uid == geteuid() &&
                      std::cmp_equal(status.st_size, target.size() + sizeof stored) && transfer(read, entry, target) &&

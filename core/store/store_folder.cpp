@@ -36,7 +36,7 @@ std::int64_t on_disk(std::int64_t size) { return divide_up(size, kDiskBlock) * k
 
 void make_private_folder(const std::string& path) {
   const int error = mkdir(path.c_str(), S_IRWXU) == 0 ? ENOENT : errno;
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) fail(error, "cannot create " + path);
   if (!S_ISDIR(status.st_mode)) throw std::runtime_error(path + " is not a folder");
   if (status.st_uid != geteuid()) throw std::runtime_error(path + " belongs to another user");
@@ -62,7 +62,7 @@ std::vector<Entry> list_entries(const std::string& root) {
     std::error_code error;
     for (const auto& file : std::filesystem::directory_iterator(root + part, error)) {
       const std::string name = file.path().filename();
-      struct stat status {};
+      struct stat status{};
       if (name.size() == length && std::min(name.find_first_not_of("0123456789abcdef"), length) == kNameLength &&
           lstat(file.path().c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
         entries.push_back({status.st_mtim.tv_sec, status.st_mtim.tv_nsec, on_disk(status.st_size), file.path()});
@@ -80,7 +80,7 @@ StoreFolder::Usage total_of(const std::vector<Entry>& entries) {
 
 // What can be written before only a tenth of the disk is free. It may be negative.
 std::int64_t spare_bytes(int descriptor) {
-  struct statvfs disk {};
+  struct statvfs disk{};
   if (fstatvfs(descriptor, &disk) != 0 || disk.f_blocks == 0) return std::numeric_limits<std::int64_t>::max() / 2;
   return static_cast<std::int64_t>(disk.f_bavail * disk.f_frsize - disk.f_blocks / 10 * disk.f_frsize);
 }
@@ -102,7 +102,7 @@ StoreFolder::Claim::~Claim() {
 }
 
 int StoreFolder::Claim::set(short kind) const {
-  struct flock range {};
+  struct flock range{};
   range.l_type = kind;
   range.l_whence = SEEK_SET;
   range.l_start = offset_;
@@ -115,18 +115,18 @@ StoreFolder::StoreFolder(const std::string& folder) : root_(folder + "/rcache") 
   std::filesystem::create_directories(std::filesystem::path(folder).parent_path(), ignored);
   for (const std::string& path : {folder, root_, root_ + "/entries", root_ + "/incoming"}) make_private_folder(path);
   lock_ = open((root_ + "/lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, S_IRUSR | S_IWUSR);
-  struct stat status {};
+  struct stat status{};
   if (lock_ < 0 || fstat(lock_, &status) != 0) open_error_ = errno;
   lock_identity_ = {status.st_dev, status.st_ino};
 }
 
 StoreFolder::~StoreFolder() {
-  struct stat status {};
+  struct stat status{};
   if (fstat(lock_, &status) == 0 && std::pair(status.st_dev, status.st_ino) == lock_identity_) close(lock_);
 }
 
 bool StoreFolder::intact() const {
-  struct stat status {};
+  struct stat status{};
   if (lock_ < 0) return open_error_ == EROFS || open_error_ == EACCES;
   return fstat(lock_, &status) == 0 && std::pair(status.st_dev, status.st_ino) == lock_identity_ && status.st_nlink > 0;
 }

@@ -101,7 +101,7 @@ bool ArrayRequest::visit_from(std::byte* data, const Visitor& visitor) {
   std::int64_t run = layer_count;  // of layers that share a position on the axis
   for (const Axis& axis : leading()) {
     run /= axis.count;
-    for (std::int64_t number = 0; std::int64_t & layer : layers)
+    for (std::int64_t number = 0; std::int64_t& layer : layers)
       layer += (axis.start + number++ / run % axis.count * axis.step) * axis.layer_weight;
   }
   std::array<std::vector<std::int64_t>, 2> picks;

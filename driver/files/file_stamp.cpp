@@ -49,12 +49,12 @@ std::optional<FileStamp> FileStamp::of(const std::string& path) {
   if (place == Place::kElsewhere) return std::nullopt;
   if (place == Place::kNetwork) return stamp_on_network(path);
   if (place == Place::kArchive) return of(file_holding(path));
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 ? std::optional(stamp_from(status)) : std::nullopt;
 }
 
 std::optional<FileStamp> FileStamp::of_descriptor(int descriptor) {
-  struct stat status {};
+  struct stat status{};
   return fstat(descriptor, &status) == 0 ? std::optional(stamp_from(status)) : std::nullopt;
 }
 

@@ -44,7 +44,7 @@ std::string_view without_slice(std::string_view name) {
 }  // namespace
 
 Meeting meet(const char* name, const Stake& stake) {
-  struct stat file {};
+  struct stat file{};
   const bool is_path = stat(name, &file) == 0;
   const std::array<std::int64_t, 5> numbers = {static_cast<std::int64_t>(file.st_dev),
                                                static_cast<std::int64_t>(file.st_ino), file.st_size,

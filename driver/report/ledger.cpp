@@ -35,7 +35,7 @@ std::int64_t bytes_of_row(const Ledger::Subject& subject) {
 std::filesystem::path private_folder() {
   std::filesystem::path folder = std::filesystem::temp_directory_path() / ("rcache-jobs-" + std::to_string(geteuid()));
   mkdir(folder.c_str(), S_IRWXU);
-  struct stat status {};
+  struct stat status{};
   if (lstat(folder.c_str(), &status) != 0) fail(errno, folder);
   if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) fail(EACCES, folder);
   return std::filesystem::absolute(folder);

@@ -127,11 +127,12 @@ std::string Summary::text() const {
   for (const std::string& line : lines()) text += "RCACHE: " + line + '\n';
   for (const auto* const variable : variables_) {
     const auto& [subject, row] = *variable;
-    text += "RCACHE: " + subject.file + ' ' + subject.variable + ": " + subject.shape + " in chunks of " +
-            subject.chunk_shape + ", " + subject.method + " (" + subject.reason + "): " + std::to_string(row->loads) +
-            " loads, " + std::to_string(row->repeat_loads) + " repeats, " + std::to_string(row->hits) + " hits, " +
-            std::to_string(row->store_hits) + " store hits, " + with_decimals(seconds(row->nanoseconds_decoding), 3) +
-            " s decoding\n";
+    text += std::format(
+        "RCACHE: {} {}: {} in chunks of {}, {} ({}): {} loads, {} repeats, {} hits, "
+        "{} store hits, {:.3f} s decoding\n",
+        subject.file, subject.variable, subject.shape, subject.chunk_shape, subject.method, subject.reason,
+        row->loads.load(), row->repeat_loads.load(), row->hits.load(), row->store_hits.load(),
+        seconds(row->nanoseconds_decoding));
   }
   return text;
 }

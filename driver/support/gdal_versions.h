@@ -52,25 +52,25 @@ constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
 inline std::optional<ElementType> element_type_of(GDALDataType type) {
   using enum ElementType;
   constexpr std::array kTypes = {
-    std::pair{GDT_Byte, kUInt8},
-    std::pair{GDT_UInt16, kUInt16},
-    std::pair{GDT_Int16, kInt16},
-    std::pair{GDT_UInt32, kUInt32},
-    std::pair{GDT_Int32, kInt32},
-    std::pair{GDT_UInt64, kUInt64},
-    std::pair{GDT_Int64, kInt64},
-    std::pair{GDT_Float32, kFloat32},
-    std::pair{GDT_Float64, kFloat64},
-    std::pair{GDT_CInt16, kComplexInt16},
-    std::pair{GDT_CInt32, kComplexInt32},
-    std::pair{GDT_CFloat32, kComplexFloat32},
-    std::pair{GDT_CFloat64, kComplexFloat64},
+      std::pair{GDT_Byte, kUInt8},
+      std::pair{GDT_UInt16, kUInt16},
+      std::pair{GDT_Int16, kInt16},
+      std::pair{GDT_UInt32, kUInt32},
+      std::pair{GDT_Int32, kInt32},
+      std::pair{GDT_UInt64, kUInt64},
+      std::pair{GDT_Int64, kInt64},
+      std::pair{GDT_Float32, kFloat32},
+      std::pair{GDT_Float64, kFloat64},
+      std::pair{GDT_CInt16, kComplexInt16},
+      std::pair{GDT_CInt32, kComplexInt32},
+      std::pair{GDT_CFloat32, kComplexFloat32},
+      std::pair{GDT_CFloat64, kComplexFloat64},
 #if RCACHE_GDAL_SINCE(3, 7)
-    std::pair{GDT_Int8, kInt8},
+      std::pair{GDT_Int8, kInt8},
 #endif
 #if RCACHE_GDAL_SINCE(3, 11)
-    std::pair{GDT_Float16, kFloat16},
-    std::pair{GDT_CFloat16, kComplexFloat16},
+      std::pair{GDT_Float16, kFloat16},
+      std::pair{GDT_CFloat16, kComplexFloat16},
 #endif
   };
   for (const auto& [theirs, ours] : kTypes) {

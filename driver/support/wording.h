@@ -1,23 +1,14 @@
 #pragma once
 
 #include <cmath>
-#include <iomanip>
-#include <sstream>
+#include <format>
 #include <string>
 
 #include "rcache/variable_descriptor.h"
 
-// Figures as people are told them.
+// Figures as people are told them. Nothing here calls GDAL, which may have shut down when a report is written at exit.
 
 namespace rcache {
-
-// CPLSPrintf needs GDAL's storage for threads, which may be gone when a report is written at exit.
-inline std::string with_decimals(double number, int decimals) {
-  std::ostringstream text;
-  text.imbue(std::locale::classic());
-  text << std::fixed << std::setprecision(decimals) << number;
-  return text.str();
-}
 
 inline std::string counted(std::int64_t count, const std::string& thing) {
   return std::to_string(count) + ' ' + thing + (count == 1 ? "" : "s");
@@ -31,15 +22,15 @@ inline std::string shape_text(const Extents& extents) {
 }
 
 inline std::string in_mebibytes(double bytes) {
-  return with_decimals(bytes / (1 << 20), bytes < (100 << 20) ? 2 : 0) + " MiB";
+  return std::format("{:.{}f} MiB", bytes / (1 << 20), bytes < (100 << 20) ? 2 : 0);
 }
 
-inline std::string in_seconds(double seconds) { return with_decimals(seconds, seconds < 10 ? 2 : 0) + " s"; }
+inline std::string in_seconds(double seconds) { return std::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 0); }
 
 // The setting that has room for these chunks, and for their bookkeeping.
 inline std::string limit_for(double bytes) {
   const double megabytes = std::ceil(bytes * 1.25 / (1 << 20)) + 1;
-  return "RCACHE_MEMORY_LIMIT=" + with_decimals(megabytes, 0) + "MB";
+  return std::format("RCACHE_MEMORY_LIMIT={:.0f}MB", megabytes);
 }
 
 }  // namespace rcache

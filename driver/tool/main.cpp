@@ -34,8 +34,7 @@ void add_warm_options(CLI::App& command, WarmOptions& options) {
           ->allow_extra_args(false)
           ->option_text("WEST SOUTH EAST NORTH");
   command.add_option("--crs", options.crs, "The box's CRS, such as EPSG:4326 (default: each raster's own)")->needs(box);
-  command.add_flag_callback(
-      "-q,--quiet", [&options] { options.progress = false; }, "Show no progress");
+  command.add_flag_callback("-q,--quiet", [&options] { options.progress = false; }, "Show no progress");
   command.parse_complete_callback([&options] {
     const std::vector<double>& edges = options.box;
     if (!edges.empty() && (!std::isfinite(edges[0] + edges[1] + edges[2] + edges[3]) || edges[1] > edges[3])) {

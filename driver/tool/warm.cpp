@@ -172,8 +172,7 @@ void visit_parts(std::vector<Job>& jobs, const WarmOptions& options,
     attempt(job,
             [&] { job.skipped = for_each_part(job.raster, options, [&](const Part& part) { visit(job, part); }); });
   };
-  pool.for_each(
-      std::ssize(jobs), [] { return kMostRasters; }, run, [](std::int64_t /*begun*/) {});
+  pool.for_each(std::ssize(jobs), [] { return kMostRasters; }, run, [](std::int64_t /*begun*/) {});
 }
 
 bool is_nearly_full(const std::string& folder) {
@@ -181,7 +180,7 @@ bool is_nearly_full(const std::string& folder) {
   return disk.available < disk.capacity / 4;
 }
 
-double sum_of(const std::vector<Job>& jobs, double Job::*figure) {
+double sum_of(const std::vector<Job>& jobs, double Job::* figure) {
   return std::accumulate(jobs.begin(), jobs.end(), 0.0, [=](double sum, const Job& job) { return sum + job.*figure; });
 }
 

@@ -1,6 +1,6 @@
 gdal: ["3.12"]
-cxx_compiler_version: ["14"]
-c_compiler_version: ["14"]
+cxx_compiler_version: ["16"]
+c_compiler_version: ["16"]
 c_stdlib: [sysroot]
 c_stdlib_version: ["2.28"]
 python: ["3.12"]

@@ -71,19 +71,14 @@ int left_of(const Stake& stake, Extents block, const std::function<Box(int)>& wi
 }
 
 TEST(Admission, StaysAsideUntilThereIsSomethingToGain) {
-  EXPECT_EQ(left_of(Admission::kCheapBlocks, {1, 256, 256},
-                    [](int step) {
-                      return Box{{step, 1}, {9, 1}, {9, 1}};
-                    }),
+  EXPECT_EQ(left_of(Admission::kCheapBlocks, {1, 256, 256}, [](int step) { return Box{{step, 1}, {9, 1}, {9, 1}}; }),
             3);
   EXPECT_EQ(left_of(Admission::kCostlyBlocks, {1, 256, 256}, [](int) { return Box{{0, 1}, {9, 1}, {9, 1}}; }), 0);
   EXPECT_EQ(left_of(Admission::kCostlyBlocks, {1, 256, 256}, [](int) { return Box{{0, 1}, {9, 1}, {9, 300}}; }), 1);
   EXPECT_EQ(left_of(Admission::kLayers, {1, 1, 1000}, [](int step) { return Box{{step, 1}, {9, 1}, {9, 1}}; }), 7);
-  EXPECT_EQ(left_of(Admission::kStream, {1, 1, 1000},
-                    [](int step) {
-                      return Box{{0, 3}, {step % 50 * 10L, 10}, {0, 9}};
-                    }),
-            50);
+  EXPECT_EQ(
+      left_of(Admission::kStream, {1, 1, 1000}, [](int step) { return Box{{0, 3}, {step % 50 * 10L, 10}, {0, 9}}; }),
+      50);
 }
 
 TEST(Admission, PassesAWindowThroughOnce) {

@@ -59,8 +59,7 @@ TEST_F(ReadingAhead, FollowsRowsThatAreCountedFromTheBottom) {
   const std::vector<std::int64_t> layers = {0};
   for (std::int64_t row = 0; row < 3; ++row) {
     const Selection line{layers, {row, 1}, {0, 10}, /*upside_down=*/true};
-    check_read(
-        line, [&](const Target& target) { handle_.reader.read(line, target); }, 200);
+    check_read(line, [&](const Target& target) { handle_.reader.read(line, target); }, 200);
   }
   EXPECT_TRUE(arrives(0, 18, 0));
 }

@@ -10,8 +10,7 @@ namespace rcache {
 namespace {
 
 void for_each(WorkerPool& pool, std::int64_t count, const std::function<void(std::int64_t)>& work) {
-  pool.for_each(
-      count, [] { return 99; }, work, [](std::int64_t /*begun*/) {});
+  pool.for_each(count, [] { return 99; }, work, [](std::int64_t /*begun*/) {});
 }
 
 TEST(WorkerPool, RunsEachItemOnceAndAsManyTogetherAsItHasThreads) {

@@ -34,7 +34,7 @@ def inherited_methods(compiler, flags):
     with tempfile.TemporaryDirectory() as folder:
         dump = Path(folder, "classes")
         source = "".join(f'#include "cached_{name}.h"\n' for name in ("band", "dataset", "group"))
-        command = [compiler, *flags, "-std=c++20", "-fsyntax-only", f"-fdump-lang-class={dump}", "-x", "c++", "-"]
+        command = [compiler, *flags, "-std=c++23", "-fsyntax-only", f"-fdump-lang-class={dump}", "-x", "c++", "-"]
         subprocess.run(command, input=source, text=True, check=True)
         tables = re.findall(r"^Vtable for rcache::Cached[A-Za-z]+\n(.*?)\n\n", dump.read_text(), re.M | re.S)
     assert len(tables) == 5
