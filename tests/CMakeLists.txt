@@ -49,6 +49,8 @@ set_tests_properties(driver model clients differential PROPERTIES
   ENVIRONMENT "PROJ_NETWORK=OFF;PYTHONDONTWRITEBYTECODE=1"
   ENVIRONMENT_MODIFICATION "GDAL_DRIVER_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/plugins;PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin")
 
+set_tests_properties(clients PROPERTIES COST 1000)  # the longest starts first
+
 # Their files are small, and the plugin would step aside for them.
 set_property(TEST driver model APPEND PROPERTY ENVIRONMENT RCACHE_ACCESSOR=default)
 

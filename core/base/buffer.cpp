@@ -77,7 +77,7 @@ class PageHeap {
   }
 
   Pages take(std::int64_t size) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto spare = std::ranges::find(spares_, size, &Pages::size);
     if (spare != spares_.end()) {
       Pages pages = std::move(*spare);
@@ -98,14 +98,14 @@ class PageHeap {
 
   void give(Pages pages) {
     if (pages.size > kSpareBytes) return;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     spare_bytes_ += pages.size;
     spares_.push_front(std::move(pages));
     trim_to(kSpareBytes);
   }
 
   void release_spares() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     trim_to(0);
     retire_current();
   }

@@ -111,7 +111,7 @@ void WorkerPool::for_each(std::int64_t count, const std::function<int()>& width,
 // The first idle worker takes the task, so that few threads' heaps grow by what decoders allocate.
 void WorkerPool::post(std::deque<Task>& queue, Task task) {
   using enum Worker::State;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (stopping_) return;
   queue.push_back(std::move(task));
   if (const auto idle = std::ranges::find(workers_, kIdle, &Worker::state); idle != workers_.end()) {

@@ -28,7 +28,7 @@ class VariableReader::Queue : public std::enable_shared_from_this<Queue> {
   }
 
   std::optional<std::int64_t> next() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return take();
   }
 

@@ -123,7 +123,7 @@ void ChunkStore::publish(StoreFolder& folder, const Key& key, std::span<const st
 
 std::shared_ptr<StoreFolder> ChunkStore::attach() {
   try {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!attached_ || !attached_->intact()) {
       attached_.reset();
       attached_ = std::make_shared<StoreFolder>(folder_);
@@ -136,7 +136,7 @@ std::shared_ptr<StoreFolder> ChunkStore::attach() {
 }
 
 void ChunkStore::warn(const std::string& problem) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (std::exchange(warned_, true)) return;
   warning_ = "the store in " + folder_ + ' ' + problem;
   has_warning_ = true;

@@ -136,7 +136,7 @@ std::optional<StoreFolder::Incoming> StoreFolder::reserve(const std::string& nam
   require_writable();
   const std::int64_t bytes = on_disk(size);
   if (bytes > limit) return std::nullopt;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Claim claim(*this, kCountLock, count_was_stuck_ ? 0ms : kPatienceForCount);
   count_was_stuck_ = !claim.held();
   if (count_was_stuck_) return std::nullopt;
@@ -169,7 +169,7 @@ std::optional<StoreFolder::Incoming> StoreFolder::reserve(const std::string& nam
 
 StoreFolder::Usage StoreFolder::trim(std::int64_t bytes) {
   require_writable();
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const Claim claim(*this, kCountLock, kPatienceOfMaintenance);
   const Usage left = remove_oldest(bytes);
   if (claim.held()) write_count(left.bytes);

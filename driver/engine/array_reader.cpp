@@ -25,7 +25,7 @@ bool ArrayReader::converts_as_the_driver(GDALDataType type) const {
 }
 
 std::optional<bool> ArrayReader::read(const ArrayRequest::Arguments& arguments) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   for (int attempt = 0; attempt == 0 || (attempt == 1 && !route_); ++attempt) {
     try {
       return serve(arguments) ? std::optional(true) : std::nullopt;

@@ -38,7 +38,7 @@ struct Seat {
   ~Seat() {
     if (!wish) return;
     const ForkGate::Pass pass;
-    const std::lock_guard lock(wishes().mutex);
+    const std::scoped_lock lock(wishes().mutex);
     wishes().of_threads.erase(*wish);
     wish.reset();
   }
@@ -72,7 +72,7 @@ void Budget::apply(const Settings& settings) {
   const Budget asked = asked_by(settings);
   const bool own = thread_has_own_options();
   Wishes& all = wishes();
-  const std::lock_guard lock(all.mutex);
+  const std::scoped_lock lock(all.mutex);
   if (!seat.wish) seat.wish = all.of_threads.emplace(all.of_threads.end());
   **seat.wish = own ? Wish(asked) : std::nullopt;
   if (!own) all.of_process = asked;
@@ -92,7 +92,7 @@ Budget Budget::preview(const Settings& settings) {
   const ForkGate::Pass pass;
   const Budget asked = asked_by(settings);
   const CacheStatistics present = CacheManager::instance().statistics();
-  const std::lock_guard lock(wishes().mutex);
+  const std::scoped_lock lock(wishes().mutex);
   Budget now = largest_beside(asked, thread_has_own_options());
   const Budget& before = wishes().applied;
   if (now.limit == before.limit && now.exclusive == before.exclusive) now.limit = present.memory_limit;

@@ -38,7 +38,7 @@ std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, 
   static auto& open = *new std::map<std::string, std::weak_ptr<Shared>>;
   static std::size_t tidy_at = 0;
   const ForkGate::Pass pass;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   if (open.size() >= tidy_at) {
     std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
     tidy_at = 2 * open.size() + 16;

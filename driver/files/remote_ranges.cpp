@@ -201,7 +201,7 @@ bool RemoteRanges::read_expected(const Range& range, std::span<std::byte> target
   if (!number) return false;
   move_on_to(*number);
   Span& span = plan_->spans[*number];
-  const std::lock_guard lock(span.mutex);
+  const std::scoped_lock lock(span.mutex);
   if (!span.tried) from_any_thread([&](const VirtualFile& file) { return span.fetch(file); });
   if (span.contents.size() == 0) return false;
   std::memcpy(target.data(), span.contents.data() + (range.start - span.range.start), target.size());
@@ -212,7 +212,7 @@ bool RemoteRanges::read_expected(const Range& range, std::span<std::byte> target
 void RemoteRanges::move_on_to(std::size_t span) {
   Plan& plan = *plan_;
   const std::int64_t here = plan.spans[span].bytes_before;
-  const std::lock_guard lock(plan.mutex);
+  const std::scoped_lock lock(plan.mutex);
   for (; has_helpers() && plan.posted < plan.spans.size() && plan.spans[plan.posted].bytes_before <= here + plan.window;
        ++plan.posted) {
     plan.helpers.post_background([this, &next = plan.spans[plan.posted]] {

@@ -49,7 +49,7 @@ Server* Server::at(const std::string& url) {
   static std::mutex mutex;
   static auto& servers = *new std::map<std::string, Server>;
   const ForkGate::Pass pass;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   return &servers[url.substr(0, url.find('/', url.find("//") + 2))];
 }
 

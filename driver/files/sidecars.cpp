@@ -43,7 +43,7 @@ bool lists_a_sidecar(const char* const* names, const std::string& path) {
 
 bool SidecarSearch::finds_any(const std::string& path, const std::optional<FileStamp>& folder) {
   const ForkGate::Pass pass;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (folder && folder == folder_) return has_found_;
   folder_ = folder;
   const std::filesystem::path parent = std::filesystem::path(path).parent_path();

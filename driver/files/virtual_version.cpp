@@ -55,7 +55,7 @@ std::optional<std::string> version_of_virtual(CacheManager& cache, const FileVer
       cache.register_product(without_credentials(holder), url.empty() ? holder : FileVersion::url_of(holder));
   const auto seen = product->notes<LastSeen>("");
   const bool settled = stamp.settle();
-  const std::lock_guard lock(seen->mutex);
+  const std::scoped_lock lock(seen->mutex);
   if (!stamp.on_network) {
     const FileStamp known = seen->stamp.value_or(stamp);
     // GDAL cannot be told to forget an archive, and lists it again only if its size or its second has changed.

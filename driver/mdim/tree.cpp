@@ -23,7 +23,7 @@ Tree::Tree(std::shared_ptr<SourceFile> file) : file_(std::move(file)), blank_{fi
 template <typename Wrapper, typename Object>
 std::shared_ptr<Object> Tree::wrapper_of(std::shared_ptr<Object> source) {
   if (!source) return nullptr;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (wrappers_.size() >= tidy_at_) {
     std::erase_if(wrappers_, [](const auto& entry) { return entry.second.expired(); });
     tidy_at_ = 2 * wrappers_.size() + 16;
@@ -48,7 +48,7 @@ std::shared_ptr<GDALMDArray> Tree::wrap(std::shared_ptr<GDALMDArray> array) {
 }
 
 std::shared_ptr<ArrayReader> Tree::reader_for(const std::shared_ptr<GDALMDArray>& array) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   for (const std::shared_ptr<ArrayReader>& reader : recent_readers_) {
     if (reader->source().array->GetFullName() == array->GetFullName()) return reader;
   }
@@ -62,7 +62,7 @@ std::shared_ptr<ArrayReader> Tree::reader_for(const std::shared_ptr<GDALMDArray>
 }
 
 void Tree::dataset_has_closed() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   dataset_is_open_ = false;
   recent_readers_.clear();
 }

@@ -105,7 +105,7 @@ void Ledger::locked(const std::function<void(int descriptor)>& action) {
 }
 
 Ledger::Row& Ledger::row(const Subject& subject) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (const auto known = rows_.find(subject); known != rows_.end()) return *known->second;
   Row* row = &void_row_;
   locked([&](int file) {
@@ -125,7 +125,7 @@ Ledger::Row& Ledger::row(const Subject& subject) {
 }
 
 void Ledger::with_rows(const std::function<void(const std::map<Subject, Row*>&)>& action) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   locked([&](int /*descriptor*/) { action(rows_); });
 }
 

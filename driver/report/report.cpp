@@ -43,7 +43,7 @@ Report* Report::asked_for() {
     return nullptr;  // which fails the next open
   }
   if (destination.empty()) return nullptr;
-  const std::lock_guard lock(reports().mutex);
+  const std::scoped_lock lock(reports().mutex);
   const auto [entry, is_new] = reports().by_option.try_emplace(destination);
   try {
     if (is_new && destination != "stderr")

@@ -24,7 +24,7 @@ Gaps::Gaps(const SourceVariable& source, Rule rule, ProductCache& product, const
 
 const std::vector<std::byte>& Gaps::values() {
   const ForkGate::Pass pass;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!values_ && !source_.file->on_request_thread())
     throw UseSourceDriver("the nodata value has not been asked for yet");
   if (!values_) values_ = rule_(*source_.file, source_.bands());
@@ -32,7 +32,7 @@ const std::vector<std::byte>& Gaps::values() {
 }
 
 void Gaps::note(std::int64_t chunk) {
-  const std::lock_guard lock(notes_->mutex);
+  const std::scoped_lock lock(notes_->mutex);
   notes_->chunks[chunk / Notes::kGroup].set(static_cast<std::size_t>(chunk % Notes::kGroup));
   notes_->groups = std::ssize(notes_->chunks);
 }
@@ -41,7 +41,7 @@ std::uint64_t Gaps::version_of(std::int64_t chunk) {
   if (notes_->groups == 0) return 0;
   {
     const ForkGate::Pass pass;
-    const std::lock_guard lock(notes_->mutex);
+    const std::scoped_lock lock(notes_->mutex);
     const auto group = notes_->chunks.find(chunk / Notes::kGroup);
     if (group == notes_->chunks.end() || !group->second.test(static_cast<std::size_t>(chunk % Notes::kGroup))) return 0;
   }

@@ -19,14 +19,14 @@ class Header final : public ProductNotes {
   // None if it has not been kept.
   const Answer* find(const std::string& question) {
     const ForkGate::Pass pass;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto known = answers_.find(question);
     return known == answers_.end() ? nullptr : &known->second;
   }
   // Gives the answer that was kept first.
   const Answer& keep(const std::string& question, Answer answer) {
     const ForkGate::Pass pass;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     const auto [kept, is_new] = answers_.try_emplace(question, std::move(answer));
     if (is_new) bytes_ += std::ssize(question) + kept->second.bytes();
     return kept->second;
@@ -34,7 +34,7 @@ class Header final : public ProductNotes {
   // A CRS is not for several threads at once, even to be copied.
   Crs copy_of_crs(const Answer& answer) {
     const ForkGate::Pass pass;
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return Crs(answer.crs ? answer.crs->Clone() : nullptr);
   }
 

@@ -38,19 +38,19 @@ class HandlePool : Pinned {
       spare_descriptors += descriptors_each_;
       throw;
     }
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(handle));
   }
 
   // Takes over one that is open already, and that holds no descriptor.
   void add(Handle handle) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(handle));
   }
 
   // Closes the handles that are not in use.
   void clear() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     abandon_if_forked();
     spare_descriptors += descriptors_each_ * static_cast<int>(idle_.size());
     idle_.clear();
@@ -59,7 +59,7 @@ class HandlePool : Pinned {
  private:
   Handle take() {
     {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       abandon_if_forked();
       if (!idle_.empty()) {
         Handle handle = std::move(idle_.back());

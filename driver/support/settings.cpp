@@ -115,7 +115,7 @@ bool Settings::allows(std::string_view driver) const {
 
 std::shared_ptr<ChunkStore> Settings::open_store() const {
   const ForkGate::Pass pass;
-  const std::lock_guard lock(stores().mutex);
+  const std::scoped_lock lock(stores().mutex);
   if (store.empty()) return stores().latest = nullptr;
   std::weak_ptr<ChunkStore>& known = stores().open[{store, store_limit}];
   stores().latest = known.lock();
@@ -125,7 +125,7 @@ std::shared_ptr<ChunkStore> Settings::open_store() const {
 
 bool Settings::any_store_is_open() {
   const ForkGate::Pass pass;
-  const std::lock_guard lock(stores().mutex);
+  const std::scoped_lock lock(stores().mutex);
   std::erase_if(stores().open, [](const auto& entry) { return entry.second.expired(); });
   return !stores().open.empty();
 }

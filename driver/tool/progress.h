@@ -17,7 +17,7 @@ class Progress {
   Progress(double total, bool shown) : total_(total), shown_(shown) {}
 
   void add(double done, const std::string& file) {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     done_ += done;
     const Clock::time_point now = Clock::now();
     if (!shown_ || done_ == 0 || now < next_line_) return;

@@ -44,8 +44,7 @@ std::string digest_of(const std::string& path) {
   std::string block(std::size_t{1} << 20, '\0');
   std::string digest;
   while (const std::streamsize size = file.read(block.data(), std::ssize(block)).gcount())
-    digest =
-        ChunkStore::Key::of(digest + ChunkStore::Key::of({block.data(), static_cast<std::size_t>(size)}).text()).text();
+    digest = ChunkStore::Key::of(digest.append(block, 0, static_cast<std::size_t>(size))).text();
   return digest;
 }
 

@@ -41,7 +41,7 @@ class FakeSource : public CacheDataProvider {
         }
       }
     }
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     ++loads_by_chunk_[chunk.index];
     ++loads;
   }
@@ -55,7 +55,7 @@ class FakeSource : public CacheDataProvider {
   std::uint64_t chunk_version(const ChunkGrid& /*grid*/, std::int64_t /*index*/) override { return version; }
 
   std::map<std::int64_t, int> loads_by_chunk() {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     return loads_by_chunk_;
   }
 

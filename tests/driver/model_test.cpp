@@ -80,7 +80,7 @@ struct File {
 
   // The netCDF driver shows a new handle the version that another still has open.
   std::shared_ptr<int> pin_rewrites() {
-    const std::lock_guard lock(pin_mutex);
+    const std::scoped_lock lock(pin_mutex);
     std::shared_ptr<int> first = path.extension() == ".nc" ? pinned.lock() : nullptr;
     if (!first) pinned = first = std::make_shared<int>(rewrites);
     return first;

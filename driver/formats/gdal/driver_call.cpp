@@ -49,7 +49,7 @@ int DriverCaller::most_handles() const {
 }
 
 void DriverCaller::charge_for_handles() {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   while (reservations_.size() < calls_) reservations_.emplace_back(source_.file->cache().table(), retained_bytes_);
 }
 

@@ -50,7 +50,7 @@ void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
                 [this](const auto& origin) { return variable_->known_address(number_of(origin)).has_value(); });
   if (origins.empty()) return;
   RawFile file(version_, remote_.get());
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Hdf5Session session(file);
   open_dataset(session);
   std::vector<Range> nodes;
@@ -99,7 +99,7 @@ ChunkAddress Hdf5Provider::address_of(RawFile& file, const std::vector<hsize_t>&
   const std::int64_t number = number_of(origin);
   if (const auto known = variable_->known_address(number)) return *known;
 
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Hdf5Session session(file);
   open_dataset(session);
   std::optional<ChunkAddress> address = session.locate(dataset_.get(), origin);

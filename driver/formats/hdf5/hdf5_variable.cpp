@@ -21,13 +21,13 @@ double product_of(std::span<const hsize_t> sizes) {
 }  // namespace
 
 std::optional<ChunkAddress> Hdf5Variable::known_address(std::int64_t chunk) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const auto known = index_.find(chunk);
   return known == index_.end() ? std::nullopt : std::optional(known->second);
 }
 
 void Hdf5Variable::remember(std::int64_t chunk, const ChunkAddress& address) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (index_.size() >= kMostAddresses) index_.clear();
   index_[chunk] = address;
   index_size_ = std::ssize(index_);

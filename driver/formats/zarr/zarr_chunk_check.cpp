@@ -48,12 +48,12 @@ ZarrChunkCheck::ZarrChunkCheck(const ZarrLayout& layout) {
 }
 
 void ZarrChunkCheck::note_present(const Extents& offsets) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   present_ = offsets;
 }
 
 std::vector<std::string> ZarrChunkCheck::possible_names(const Extents& offsets) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (present_ && namings_.size() > 1) {
     const auto right = std::ranges::find_if(
         namings_, [&, known = *present_](const ZarrLayout& naming) { return driver_finds(naming.file_at(known)); });

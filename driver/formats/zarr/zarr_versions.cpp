@@ -21,7 +21,7 @@ std::uint64_t ZarrVersions::of(const std::optional<FileStamp>& stamp) {
 }
 
 std::uint64_t ZarrVersions::to_ask_for(const ChunkGrid& grid, std::int64_t index) {
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (std::exchange(last_index_, index) != index)
     last_version_ = of(FileStamp::of(layout_.file_at(grid.region_of(index).offsets)));
   return last_version_;
@@ -29,7 +29,7 @@ std::uint64_t ZarrVersions::to_ask_for(const ChunkGrid& grid, std::int64_t index
 
 void ZarrVersions::note_loaded(std::int64_t index, std::uint64_t version) {
   loaded_on_this_thread = version;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (last_index_ == index) last_version_ = version;
 }
 
