@@ -1,9 +1,13 @@
 #include "file_stamp.h"
 
 #include <cpl_vsi.h>
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <ctime>
 #include <filesystem>
 #include <thread>
@@ -68,6 +72,20 @@ bool FileStamp::settle() const {
   if (end_of_tick(changed_ns) - file_clock_ns() > kLongestWait) return false;
   while (!unchanged_since(file_clock_ns())) std::this_thread::sleep_for(std::chrono::microseconds(200));
   return true;
+}
+
+bool FileStamp::may_change_unseen(const std::string& path) const {
+  // After the system has saved a mapped page, which it does within about half a minute, the next write sets the times.
+  constexpr std::int64_t kLatelyNs = 120'000'000'000;
+  if (file_clock_ns() - changed_ns > kLatelyNs) return false;
+  // A lease is refused while there is a writer. One that arrives meanwhile sends a signal, and this one ends nothing.
+  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool has_a_writer =
+      fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+  fcntl(file, F_SETLEASE, F_UNLCK);
+  close(file);
+  return has_a_writer;
 }
 
 bool FileStamp::unchanged_since(std::int64_t time_ns) const {

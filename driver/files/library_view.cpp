@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <mutex>
 
+#include "numbers.h"
 #include "rcache/fork_gate.h"
 
 namespace rcache {
@@ -53,9 +53,7 @@ std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, 
 
 Holders Holders::of(const FileStamp& file) {
   Holders found;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const int descriptor = std::atoi(entry.path().filename().c_str());
+  for (const int descriptor : descriptor_numbers()) {
     const std::optional<FileStamp> held = FileStamp::of_descriptor(descriptor);
     if (!held || held->device != file.device || held->inode != file.inode) continue;
     found.any_writes |= (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;

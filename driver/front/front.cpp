@@ -10,6 +10,7 @@
 
 #include "bridge.h"
 #include "gate.h"
+#include "numbers.h"
 #include "rcache.h"
 
 namespace rcache {
@@ -72,7 +73,7 @@ void register_with(const char* caller) {
   void* gdal = global ? program : dlopen(caller, RTLD_LAZY | RTLD_NOLOAD);
   if (gdal == nullptr || dlsym(gdal, "GDALVersionInfo") == nullptr) gdal = engine();  // the program has called
   if (gdal == nullptr) return;
-  const int version = std::atoi(RCACHE_FIND(gdal, GDALVersionInfo)("VERSION_NUM")) / kMinorVersion;
+  const int version = number_in(RCACHE_FIND(gdal, GDALVersionInfo)("VERSION_NUM")) / kMinorVersion;
   const std::string path = engine_path(version);
   if (access(path.c_str(), F_OK) != 0) return warn(gdal, ("this version of GDAL needs " + path).c_str());
   void* const known = loaded != nullptr ? loaded : host;

@@ -9,6 +9,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "numbers.h"
+
 namespace rcache {
 namespace {
 
@@ -60,9 +62,7 @@ void print_after(const Process& process, const std::string& file) {
   // The parent may wait for the end of any other descriptor.
   posix_spawn_file_actions_t actions{};
   posix_spawn_file_actions_init(&actions);
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const int descriptor = std::atoi(entry.path().filename().c_str());
+  for (const int descriptor : descriptor_numbers()) {
     if (descriptor > STDERR_FILENO) posix_spawn_file_actions_addclose(&actions, descriptor);
   }
   pid_t shell = 0;

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "numbers.h"
 #include "rcache/box.h"
 #include "rcache/chunk_store.h"
 
@@ -53,7 +54,7 @@ void remove_ledgers_of_ended_jobs(const std::filesystem::path& folder, const std
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(system) && !entry.path().has_extension() && !Process::of(std::atoi(&name[system.size()])))
+    if (name.starts_with(system) && !entry.path().has_extension() && !Process::of(number_in(&name[system.size()])))
       unlink(entry.path().c_str());
   }
 }

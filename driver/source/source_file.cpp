@@ -64,6 +64,7 @@ SourceFile::~SourceFile() {
 }
 
 bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf format_of) {
+  may_be_a_database_ = expected != nullptr && expected->is_a_database;
   const bool may_keep_header = expected != nullptr && info != nullptr;
   const bool expects_more_opens = may_keep_header && (!request_.meeting.is_first || request_.keeps_everything());
   if (expects_more_opens && recall(*expected, *info, format_of)) return true;
@@ -87,6 +88,7 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
   }
   note_server();
   note_format(*format);
+  may_be_a_database_ = format->is_a_database;
   if (!format_->library_shares_files || !name_.on_disk()) {
     library_view_.reset();
   } else {
@@ -230,7 +232,9 @@ std::shared_ptr<ProductCache> SourceFile::shared_product() {
   if (!name_.stamp) return nullptr;
   std::optional<std::string> version;
   if (name_.on_disk()) {
-    if (name_.stamp->settle()) version = name_.stamp->text();
+    // Closing a database's file would drop SQLite's locks on it, and its format tells for itself when it is written to.
+    if (name_.stamp->settle() && (may_be_a_database_ || !name_.stamp->may_change_unseen(name_.path)))
+      version = name_.stamp->text();
   } else if (const std::optional<std::string>& known = virtual_version()) {
     version = name_.path + '\0' + *known;
   }

@@ -173,6 +173,7 @@ class SourceFile : Pinned {
   std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
   std::vector<QuietErrors::Message> unheard_;
   std::atomic<std::thread::id> request_thread_;
+  bool may_be_a_database_ = false;
   bool is_released_ = false;
   bool open_raised_messages_ = false;
   bool trusted_ = true;

@@ -9,6 +9,7 @@
 #include <map>
 #include <sstream>
 
+#include "numbers.h"
 #include "tool.h"
 
 namespace rcache {
@@ -43,7 +44,7 @@ void add_sources_below(const CPLXMLNode& parent, const std::string& mosaic, cons
                        Sources& sources) {
   for (const CPLXMLNode* node = parent.psChild; node != nullptr; node = node->psNext) {
     if (node->eType != CXT_Element) continue;
-    const int band = EQUAL(node->pszValue, "VRTRasterBand") ? std::atoi(CPLGetXMLValue(node, "band", "0")) : 0;
+    const int band = EQUAL(node->pszValue, "VRTRasterBand") ? number_in(CPLGetXMLValue(node, "band", "0")) : 0;
     if (band > 0 && !bands.contains(band)) continue;
     if (!EQUAL(node->pszValue, "SourceFilename") && !EQUAL(node->pszValue, "SourceDataset")) {
       add_sources_below(*node, mosaic, bands, sources);
@@ -53,7 +54,7 @@ void add_sources_below(const CPLXMLNode& parent, const std::string& mosaic, cons
     const std::string name = CPLGetXMLValue(node, "", "");
     const bool is_relative = CPLTestBool(CPLGetXMLValue(node, "relativeToVRT", "0"));
     const auto [source, is_new] = sources.try_emplace(is_relative ? beside(mosaic, name) : name);
-    const int number = std::atoi(CPLGetXMLValue(&parent, "SourceBand", "0"));  // 0 for a mask too
+    const int number = number_in(CPLGetXMLValue(&parent, "SourceBand", "0"));  // 0 for a mask too
     if (number == 0) source->second.clear();
     if (number > 0 && (is_new || !source->second.empty())) source->second.push_back(std::to_string(number));
   }

@@ -1,5 +1,6 @@
 """A new handle shows the file as it is now."""
 
+import mmap
 import os
 import shutil
 from pathlib import Path
@@ -247,3 +248,15 @@ def test_open_jpeg2000_keeps_its_pixels_when_another_takes_its_name(tmp_path, co
     dataset.ReadRaster(0, 0, 1, 1)
     (tmp_path / "b.jp2").rename(tmp_path / "a.jp2")
     assert digest(dataset.ReadRaster()) == digest(noise((100, 200)).tobytes())
+
+
+def test_writes_through_a_memory_mapping_show_although_they_leave_the_file_times(tmp_path):
+    path = flat_tiff(tmp_path / "a.tif", 1)
+    with path.open("r+b") as file:
+        mapping = mmap.mmap(file.fileno(), 0)
+    with mapping:
+        for value in range(2, 6):
+            mapping[:] = flat_tiff(tmp_path / "b.tif", value).read_bytes()
+            settle()
+            assert pixels(cached(path)) == bytes([value]) * 4096
+    assert how(cached(path)).shared == "YES"

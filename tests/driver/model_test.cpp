@@ -268,7 +268,7 @@ TEST(Model, RandomStepsOnManyThreadsReadWhatStockReads) {
   files.emplace_back(folder, "stream.jpg", "");
 
   const auto end =
-      std::chrono::steady_clock::now() + std::chrono::minutes(atoi(CPLGetConfigOption("MODEL_MINUTES", "0")));
+      std::chrono::steady_clock::now() + std::chrono::minutes(std::stoi(CPLGetConfigOption("MODEL_MINUTES", "0")));
   play_round(files, 0);
   const std::ptrdiff_t descriptors = open_descriptors();
   for (std::uint32_t round = 1; !HasFailure() && (round < 2 || std::chrono::steady_clock::now() < end); ++round) {
