@@ -29,6 +29,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initi
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 
 find_package(GDAL CONFIG REQUIRED)
+if(GDAL_VERSION VERSION_GREATER_EQUAL 3.7 AND GDAL_VERSION VERSION_LESS 3.12)
+  add_compile_options("SHELL:-include stdint.h")  # which some of its headers expect of the standard library's
+endif()
 
 # Makes a folder a layer, whose target is its path with underscores. It can include only the headers of the layers that
 # it is said to be built on, and of theirs.
