@@ -27,7 +27,7 @@ std::optional<std::int64_t> parse_byte_size(std::string_view text, std::int64_t 
   if (error != std::errc{} || !(amount >= 0)) return {};
   std::string unit;
   for (const char letter : text.substr(static_cast<std::size_t>(end - text.data()))) {
-    if (kBlank.find(letter) == std::string_view::npos) {
+    if (!kBlank.contains(letter)) {
       unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     }
   }

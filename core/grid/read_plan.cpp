@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "kernel.h"
 
@@ -204,7 +205,7 @@ void ReadPlan::copy_as(const Piece& piece, const Chunk& chunk) const {
                           .subspan(static_cast<std::size_t>(piece.layers.picks.start),
                                    static_cast<std::size_t>(piece.layers.picks.count));
   if (selected_rows.dense() && selection_.columns.dense() && target.converter == nullptr &&
-      target.column_stride == static_cast<std::int64_t>(kSize) && piece.columns.picks.count > 1) {
+      std::cmp_equal(target.column_stride, kSize) && piece.columns.picks.count > 1) {
     for (const LayerPick pick : layers) {
       const std::int64_t first =
           box.position_of(pick.place.layer, box.rows.start + row_step * selected_rows[rows.start] + row_base,

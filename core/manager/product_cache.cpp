@@ -52,7 +52,7 @@ void ProductCache::read(CacheDataProvider& provider, const std::string& name, co
     throw std::invalid_argument("variable " + name + ": the target is too small for the block");
   }
   std::vector<std::int64_t> layers(static_cast<std::size_t>(box.layers.count));
-  std::iota(layers.begin(), layers.end(), box.layers.start);
+  std::ranges::iota(layers, box.layers.start);
   read_cached(cache, provider, {layers, AxisSelection(box.rows), AxisSelection(box.columns)},
               Target::packed(target.data(), grid.element_size(), box.rows.count, box.columns.count));
 }

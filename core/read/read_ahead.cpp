@@ -10,13 +10,13 @@ std::vector<std::int64_t> slabs_of(const ChunkGrid& grid, std::span<const std::i
   std::vector<std::int64_t> slabs;
   for (const std::int64_t layer : layers) slabs.push_back(grid.place_of(layer).slab);
   std::ranges::sort(slabs);
-  slabs.erase(std::unique(slabs.begin(), slabs.end()), slabs.end());
+  slabs.erase(std::ranges::unique(slabs).begin(), slabs.end());
   return slabs;
 }
 
 std::vector<std::int64_t> indexes_in(const Range& range) {
   std::vector<std::int64_t> indexes(static_cast<std::size_t>(std::max<std::int64_t>(range.count, 0)));
-  std::iota(indexes.begin(), indexes.end(), range.start);
+  std::ranges::iota(indexes, range.start);
   return indexes;
 }
 

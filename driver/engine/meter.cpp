@@ -96,7 +96,7 @@ void report_passed_over(const std::string& name, const std::string& reason) {
   Report* const report = Report::asked_for();
   if (report == nullptr) return;
   // As a product is named. Parsing any other name could ask a server.
-  const std::string path = name.find("/vsi") == std::string::npos ? DatasetName::parse(name).path : "";
+  const std::string path = !name.contains("/vsi") ? DatasetName::parse(name).path : "";
   std::error_code error;
   const std::string file = std::filesystem::canonical(path, error);
   report->row({.file = error ? without_credentials(name) : file, .reason = reason});

@@ -42,7 +42,7 @@ DatasetName DatasetName::parse(const std::string& name) {
 
 std::string without_credentials(std::string_view name) {
   std::string text(name);
-  if (text.find("://") == std::string::npos && text.find("/vsi") == std::string::npos) return text;
+  if (!text.contains("://") && !text.contains("/vsi")) return text;
   if (const std::size_t query = text.find('?'); query != std::string::npos) {
     text.erase(query, std::min(text.find('"', query), text.size()) - query);
   }

@@ -105,7 +105,9 @@ struct RemoteRanges::Plan {
 
   std::optional<std::size_t> span_of(const Range& range) const {
     auto after = by_start.upper_bound(range.start);
-    if (after == by_start.begin() || !(--after)->second.first.contains(range)) return std::nullopt;
+    if (after == by_start.begin()) return std::nullopt;
+    --after;
+    if (!after->second.first.contains(range)) return std::nullopt;
     return after->second.second;
   }
 };

@@ -20,7 +20,7 @@ constexpr int kMinorVersion = GDAL_COMPUTE_VERSION(0, 1, 0);
 constexpr bool kIsBridged = RCACHE_FOR_WHEEL;
 
 // The file of the library that holds an address. dladdr() would go through all of its symbols.
-const char* file_at(const void* address) {
+const char* file_at(const void* address) noexcept {
   std::pair<const void*, const char*> search(address, "");
   const auto look = [](dl_phdr_info* library, std::size_t /*size*/, void* data) {
     auto& [wanted, name] = *static_cast<decltype(search)*>(data);

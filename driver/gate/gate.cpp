@@ -108,7 +108,7 @@ void register_driver(void* gdal, const Engine& functions) {
   driver->SetMetadataItem(GDAL_DCAP_RASTER, "YES");
   driver->SetMetadataItem(GDAL_DCAP_MULTIDIM_RASTER, "YES");
   driver->SetMetadataItem(GDAL_DMD_LONGNAME, "Shared cache of decoded chunks");
-  driver->SetMetadataItem(GDAL_DMD_CONNECTION_PREFIX, kPrefix.data());
+  driver->SetMetadataItem(GDAL_DMD_CONNECTION_PREFIX, kPrefix);
   driver->pfnIdentify = identify;
   driver->pfnOpen = open;
   driver->pfnUnloadDriver = [](GDALDriver* /*driver*/) { engine.unload(); };

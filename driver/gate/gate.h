@@ -2,8 +2,6 @@
 
 #include <gdal_priv.h>
 
-#include <string_view>
-
 #include "met_files.h"
 
 // The RCACHE driver as GDAL sees it: it tells which opens are worth taking. It links to no GDAL, and calls the one that
@@ -12,9 +10,9 @@
 namespace rcache {
 
 constexpr const char* kDriver = "RCACHE";
-constexpr std::string_view kPrefix = "RCACHE:";
+constexpr const char* kPrefix = "RCACHE:";
 
-inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix.data()); }
+inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix); }
 
 constexpr const char* kNotWrapped = "the plugin does not wrap this format";
 

@@ -21,7 +21,7 @@ Tree::Tree(std::shared_ptr<SourceFile> file) : file_(std::move(file)), blank_{fi
 }
 
 template <typename Wrapper, typename Object>
-std::shared_ptr<Object> Tree::wrapper_of(std::shared_ptr<Object> source) {
+std::shared_ptr<Object> Tree::wrapper_of(std::shared_ptr<Object>&& source) {
   if (!source) return nullptr;
   const std::scoped_lock lock(mutex_);
   if (wrappers_.size() >= tidy_at_) {

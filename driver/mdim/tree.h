@@ -34,7 +34,7 @@ class Tree : public std::enable_shared_from_this<Tree>, Pinned {
 
  private:
   template <typename Wrapper, typename Object>
-  std::shared_ptr<Object> wrapper_of(std::shared_ptr<Object> source);
+  std::shared_ptr<Object> wrapper_of(std::shared_ptr<Object>&& source);
 
   const std::shared_ptr<SourceFile> file_;
   SourceVariable blank_;  // what all arrays have in common

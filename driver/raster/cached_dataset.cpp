@@ -285,7 +285,7 @@ CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer
                                  GDALDataType type, int band_count, int* bands, OptionList options) {
   if (readers_.size() == 1 && band_count > 0 && (bands != nullptr || band_count <= nBands)) {
     std::vector<int> numbers(static_cast<std::size_t>(band_count));
-    std::iota(numbers.begin(), numbers.end(), 1);
+    std::ranges::iota(numbers, 1);
     if (bands != nullptr) std::copy_n(bands, band_count, numbers.begin());
     const bool shrinks = buffer_width < width || buffer_height < height;
     if (first_reader()->advise({y, height}, {x, width}, numbers, shrinks)) return CE_None;

@@ -35,7 +35,7 @@ bool knows_every_option(GDALDriver& driver, CSLConstList options) {
 }
 
 OpenRequest request_for(const GDALOpenInfo& info) {
-  OpenRequest request{info.pszFilename + (is_explicit(info) ? kPrefix.size() : 0),
+  OpenRequest request{info.pszFilename + (is_explicit(info) ? std::strlen(kPrefix) : 0),
                       static_cast<unsigned>(info.nOpenFlags),
                       {},
                       CPLStringList(CSLDuplicate(info.papszOpenOptions)),

@@ -48,8 +48,7 @@ bool Process::is_a_worker() const {
   std::error_code error;
   if (!std::filesystem::equivalent(proc_path(id, "exe"), proc_path(parent, "exe"), error)) return false;
   const std::string command = proc_text(id, "cmdline");
-  if (command == proc_text(parent, "cmdline") || command.find("from multiprocessing.") != std::string::npos)
-    return true;
+  if (command == proc_text(parent, "cmdline") || command.contains("from multiprocessing.")) return true;
   const std::string report = report_at_start(id);
   return !report.empty() && report == report_at_start(parent);
 }

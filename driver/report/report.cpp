@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <format>
 #include <fstream>
 
 #include "options.h"
@@ -29,7 +30,7 @@ Reports& reports() {
 
 // Not through GDAL, whose errors may end the program, or be gone at exit.
 void complain(const std::string& destination, const char* cause) {
-  std::fprintf(stderr, "RCACHE: cannot write the report to %s: %s\n", destination.c_str(), cause);
+  std::fputs(std::format("RCACHE: cannot write the report to {}: {}\n", destination, cause).c_str(), stderr);
 }
 
 }  // namespace

@@ -106,7 +106,7 @@ std::string report_option() {
 std::string store_option() {
   CPLString text = option("RCACHE_STORE");
   if (text.empty() || as_switch(text) == false) return {};
-  if (as_switch(text) || text.starts_with("/vsi") || text.find("://") != std::string::npos) {
+  if (as_switch(text) || text.starts_with("/vsi") || text.contains("://")) {
     reject("RCACHE_STORE", "the path of a local folder, such as ~/.cache/rcache or /dev/shm/rcache");
   }
   // No shell expands what stands in a program or in GDAL's configuration file.

@@ -14,7 +14,7 @@ constexpr std::string_view kBeginning = "RCACHE_";
 // The letters to add, drop or change.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0UZ);
   for (const char letter : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t i = 1; i < row.size(); ++i) {

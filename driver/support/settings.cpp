@@ -110,7 +110,7 @@ Settings Settings::read() {
 }
 
 bool Settings::allows(std::string_view driver) const {
-  return drivers.empty() || drivers.find("," + CPLString(std::string(driver)).toupper() + ",") != std::string::npos;
+  return drivers.empty() || drivers.contains("," + CPLString(std::string(driver)).toupper() + ",");
 }
 
 std::shared_ptr<ChunkStore> Settings::open_store() const {

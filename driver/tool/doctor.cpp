@@ -86,18 +86,18 @@ void add_settings(Outcome& outcome) {
   CPLJSONArray list;
   outcome.text += "Settings:\n";
   for (std::size_t number = 0; number < values.size(); ++number) {
-    const std::string_view name = kSettingNames[number];
-    std::string origin = origin_of(name.data());
+    const std::string name = kSettingNames[number];
+    std::string origin = origin_of(name.c_str());
     const char* const follows = name == "RCACHE_THREADS"        ? "GDAL_NUM_THREADS"
                                 : name == "RCACHE_MEMORY_LIMIT" ? "GDAL_CACHEMAX"
                                                                 : "";
     if (origin == "default" && !option(follows).empty()) origin = follows + (", " + origin_of(follows));
     CPLJSONObject json;
-    json.Add("name", name.data());
+    json.Add("name", name);
     json.Add("value", as_utf8(values[number]));
     json.Add("origin", origin);
     list.Add(json);
-    outcome.text += CPLSPrintf("  %-25s ", name.data()) + values[number] + " (" + origin + ")\n";
+    outcome.text += std::format("  {:25} {} ({})\n", name, values[number], origin);
   }
   outcome.json.Add("settings", list);
 }

@@ -29,8 +29,8 @@ bool exists(const std::string& path) {
 std::string beside(const std::string& mosaic, const std::string& name) {
   if (name.starts_with('/')) return name;
   const std::string folder = mosaic.substr(0, mosaic.rfind('/') + 1);
-  if (name.find(':') == std::string::npos || exists(folder + name)) return folder + name;
-  const bool is_quoted = name.find('"') != std::string::npos;
+  if (!name.contains(':') || exists(folder + name)) return folder + name;
+  const bool is_quoted = name.contains('"');
   const char border = is_quoted ? '"' : ':';
   for (std::size_t start = name.find(border) + 1; start != 0; start = name.find(border, start) + 1) {
     const std::string part = name.substr(start, name.find(border, start) - start);

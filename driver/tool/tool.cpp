@@ -80,8 +80,7 @@ std::string gdal_driver_path_with_plugin() {
 std::string gdal_skip_without_plugin() {
   const CPLString text = option("GDAL_SKIP");
   // Names may hold spaces where commas separate them.
-  const CPLStringList skipped(
-      CSLTokenizeString2(text, text.find(',') == std::string::npos ? " " : ",", CSLT_STRIPLEADSPACES));
+  const CPLStringList skipped(CSLTokenizeString2(text, !text.contains(',') ? " " : ",", CSLT_STRIPLEADSPACES));
   std::string others;
   for (int i = 0; i < skipped.size(); ++i) {
     if (!EQUAL(skipped[i], "RCACHE")) others += (others.empty() ? "" : ",") + std::string(skipped[i]);

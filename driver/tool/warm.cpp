@@ -81,7 +81,7 @@ std::string obstacle_to_storing(GDALRasterBand& band, const std::optional<ChunkG
   if (cache_item(band, "CACHED").empty()) return "the plugin does not wrap this format";
   if (!grid) return cache_item(band, "READ_REASON");
   if (cache_item(band, "SHARED") != "YES") return "nothing tells this version of it from others";
-  const bool small = grid->chunk_bytes() < Admission::kSmallestStoredChunk && name.find("/vsi") == std::string::npos;
+  const bool small = grid->chunk_bytes() < Admission::kSmallestStoredChunk && !name.contains("/vsi");
   return small ? "its chunks decode faster than they are stored" : "";
 }
 

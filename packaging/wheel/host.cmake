@@ -6,6 +6,4 @@ add_library(rcache_host SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
 target_include_directories(rcache_host SYSTEM INTERFACE $<TARGET_PROPERTY:GDAL::GDAL,INTERFACE_INCLUDE_DIRECTORIES>)
 set(gdal -Wl,--push-state,--no-as-needed rcache_host -Wl,--pop-state)
 
-# The oldest systems that it runs on have an older C++ runtime.
-add_link_options(-static-libstdc++ LINKER:--gc-sections)
 set(CMAKE_INSTALL_RPATH $ORIGIN)

@@ -240,6 +240,7 @@ void play_round(std::deque<File>& files, std::uint32_t round) {
   read_faults::on_other_threads = true;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (std::uint32_t number = 0; number < kThreads; ++number) {
       threads.emplace_back([&files, seed = round * kThreads + number] { Actor(files, seed).run(); });
     }
@@ -278,7 +279,8 @@ TEST(Model, RandomStepsOnManyThreadsReadWhatStockReads) {
     std::ifstream("/proc/self/statm") >> pages >> pages;
     std::cout << "round " << round << ": " << statistic("CHUNK_LOADS") << " loads, " << statistic("STORE_HITS")
               << " store hits, " << read_faults::injected << " faults, " << pages * getpagesize() / 1024
-              << " KiB resident" << std::endl;
+              << " KiB resident\n"
+              << std::flush;
   }
   EXPECT_GT(statistic("STORE_HITS"), 0);
   EXPECT_GT(read_faults::injected, 0);

@@ -11,7 +11,7 @@ void rcache::fuzz(FuzzInput input) {
   check(towards_archive(name).size() <= name.size());
   // GDAL's network file systems are never asked.
   for (const char* const network : {"vsic", "vsis", "vsigs", "vsia", "vsio", "vsiw"}) {
-    if (name.find(network) != std::string::npos) return;
+    if (name.contains(network)) return;
   }
   const DatasetName parts = DatasetName::parse(name);
   check(name.starts_with(parts.prefix) && name.ends_with(parts.selector));

@@ -48,8 +48,8 @@ def run(*command, check=True, **settings):
 def loads_of(program):
     """Of an unchanged program, which must print what it prints without the plugin."""
     result = run("-c", program, RCACHE_REPORT="report.json")
-    stock = run("-c", program, GDAL_SKIP="RCACHE")
-    assert (result.stdout, result.stderr) == (stock.stdout, "")
+    stock = run("-c", program, GDAL_DRIVER_PATH="disable")
+    assert (result.stdout, result.stderr) == (stock.stdout, stock.stderr)
     (variable,) = json.loads(Path("report.json").read_text())["files"]
     assert variable["read_method"] == "DIRECT"
     return variable["loads"]
@@ -60,7 +60,7 @@ RIO_TILER = """
 from rio_tiler.io import Reader
 for band in range(1, 13):
     with Reader("cube.nc") as reader:
-        print(reader.tile(0, 0, 0, indexes=band).data.sum())
+        print(reader.tile(0, 0, 0, indexes=band).array.sum())
 """
 
 

@@ -8,9 +8,6 @@
 
 #include "memory_library.h"
 
-// For calls before there is a library to bind names to.
-#define RCACHE_IN(library, type, name) reinterpret_cast<std::add_pointer_t<type>>(dlsym(library, name))
-
 namespace rcache {
 namespace {
 
@@ -18,6 +15,12 @@ struct LoadedHdf5 {
   void* handle = nullptr;
   bool is_private = false;
 };
+
+// For calls before there is a library to bind names to.
+template <typename... Arguments>
+void call(void* library, const char* function, Arguments... arguments) {
+  reinterpret_cast<herr_t (*)(Arguments...)>(dlsym(library, function))(arguments...);
+}
 
 link_map* holder_of(void* symbol) {
   Dl_info ignored{};
@@ -38,7 +41,7 @@ bool fits_the_headers(void* library) {
   unsigned major = 0;
   unsigned minor = 0;
   unsigned release = 0;
-  RCACHE_IN(library, herr_t(unsigned*, unsigned*, unsigned*), "H5get_libversion")(&major, &minor, &release);
+  call(library, "H5get_libversion", &major, &minor, &release);
   return major == 2 ? H5_VERSION_GE(1, 14, 0) : major == H5_VERS_MAJOR && minor == H5_VERS_MINOR;
 }
 
@@ -51,9 +54,9 @@ void* private_copy_of(void* library) {
   bytes << std::ifstream(holder_of(dlsym(library, "H5open"))->l_name, std::ios::binary).rdbuf();
   void* const copy = load_library_from(bytes.view(), "/proc/self/fd/././", is_global ? RTLD_DEEPBIND : 0);
   if (copy == nullptr) return nullptr;
-  RCACHE_IN(copy, herr_t(), "H5dont_atexit")();
+  call(copy, "H5dont_atexit");
   // All of its threads share one printer of errors.
-  RCACHE_IN(copy, herr_t(hid_t, H5E_auto2_t, void*), "H5Eset_auto2")(H5E_DEFAULT, nullptr, nullptr);
+  call(copy, "H5Eset_auto2", hid_t{H5E_DEFAULT}, H5E_auto2_t{}, static_cast<void*>(nullptr));
   return copy;
 }
 
@@ -62,7 +65,7 @@ const LoadedHdf5& loaded_hdf5() {
     void* library = library_of_gdal();
     if (library == nullptr) return LoadedHdf5{};
     hbool_t is_thread_safe = false;
-    RCACHE_IN(library, herr_t(hbool_t*), "H5is_library_threadsafe")(&is_thread_safe);  // which touches no shared state
+    call(library, "H5is_library_threadsafe", &is_thread_safe);  // which touches no shared state
     const bool is_private = !is_thread_safe;
     if (is_private) library = private_copy_of(library);
     return library != nullptr && fits_the_headers(library) ? LoadedHdf5{library, is_private} : LoadedHdf5{};

@@ -41,7 +41,7 @@ std::string obstacle_in(const TiffDirectory& tiff, const VariableDescriptor& blo
   if (!among(TIFFTAG_PHOTOMETRIC,
              {PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_RGB, PHOTOMETRIC_PALETTE}) ||
       tiff.tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE) != 8 * size_of(blocks.type) ||
-      tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) != blocks.shape[0]) {
+      std::cmp_not_equal(tiff.tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL), blocks.shape[0])) {
     return "the driver converts its samples";
   }
   const bool predictor_fits = tiff.predictor() == PREDICTOR_HORIZONTAL ? !tiff.is_complex()
@@ -158,7 +158,7 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
     return Route::bypass("the driver has been told to read it in a way of its own");
   }
   if (const char* const converts = source.file->option_at_open("CONVERT_YCBCR_TO_RGB");
-      converts != nullptr && !is_on(converts) && compression.find("JPEG") != std::string::npos) {
+      converts != nullptr && !is_on(converts) && compression.contains("JPEG")) {
     return Route::bypass("the driver leaves parts of its blocks unset");
   }
   Route route = Route::cached(source);
@@ -172,7 +172,7 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
   if (notes->one_stream && source.structure("NBITS") == "1") return Route::bypass("a bilevel image in one strip");
 
-  route.hidden_overviews = compression.find("JPEG") != std::string::npos;
+  route.hidden_overviews = compression.contains("JPEG");
   route.reads_by_blocks = !driver_has_threads(*source.file) &&
                           (source.container.empty() || CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) == nullptr);
   if (notes->one_stream)

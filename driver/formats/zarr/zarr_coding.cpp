@@ -31,8 +31,7 @@ void add_codec(const std::string& name, ZarrCoding& coding) {
 ZarrCoding of_version_2(const CPLJSONObject& array) {
   ZarrCoding coding;
   const std::string type = array.GetString("dtype");
-  if (type.size() < 3 || std::string_view("biufc").find(type[1]) == std::string_view::npos)
-    return {.obstacle = kOtherType};
+  if (type.size() < 3 || !std::string_view("biufc").contains(type[1])) return {.obstacle = kOtherType};
   coding.element_size = CPLAtoGIntBig(&type[2]);
   coding.chunks.big_endian = type[0] == '>';
   if (array.GetString("order") != "C") coding.obstacle = "its chunks are transposed";

@@ -107,8 +107,7 @@ std::optional<ZarrLayout> as_gdal_tells(const GDALMDArray& array, const std::str
   // The driver does not tell which file holds a chunk of a shard, so a refused one could not be told from an absent
   // one.
   const std::string_view codec = CSLFetchNameValueDef(array.GetStructuralInfo(), "COMPRESSOR", "");
-  if (place_of(root) == Place::kNetwork && codec.find("sharding_indexed") != std::string_view::npos)
-    return std::nullopt;
+  if (place_of(root) == Place::kNetwork && codec.contains("sharding_indexed")) return std::nullopt;
   ZarrLayout layout;
   layout.root = root;
   // The description of an array lies beside its chunks. One that is opened by its own folder has a name all the same.
