@@ -16,9 +16,7 @@ struct FuzzInput {
   template <typename T>
   T take() {
     T value{};
-    const std::size_t size = std::min(sizeof value, rest.size());
-    std::copy_n(rest.data(), size, reinterpret_cast<char*>(&value));
-    rest.remove_prefix(size);
+    rest.remove_prefix(rest.copy(reinterpret_cast<char*>(&value), sizeof value));
     return value;
   }
   std::int64_t below(std::int64_t count) { return take<std::uint16_t>() % count; }

@@ -25,9 +25,7 @@ void rcache::fuzz(FuzzInput input) {
   const std::string entry = "store/rcache/entries/" + key.text();
   if (input.below(4) == 0) std::filesystem::resize_file(entry, static_cast<std::uintmax_t>(input.below(300)));
   const auto position = input.below(300);
-  std::fstream(input.below(8) == 0 ? "store/rcache/lock" : entry)
-      .seekp(position)
-      .write(input.rest.data(), std::ssize(input.rest));
+  std::fstream(input.below(8) == 0 ? "store/rcache/lock" : entry).seekp(position) << input.rest;
   read_and_check();
   check(store.take_warning().empty());
 }
