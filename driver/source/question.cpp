@@ -73,7 +73,7 @@ Answer ask_band(GDALRasterBand& band, Question::Kind kind) {
     case kMaskIsGdalsOwn:
       return {mask_is_gdals_own(band) ? TRUE : FALSE};
     case kNodata:
-      return of_number(band, &GDALRasterBand::GetNoDataValue);
+      return of_number<double>(band, &GDALRasterBand::GetNoDataValue);
     case kNodataAsInt64:
       return of_number(band, &GDALRasterBand::GetNoDataValueAsInt64);
     case kNodataAsUInt64:
