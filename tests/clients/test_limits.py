@@ -48,7 +48,7 @@ ABSURD = [
     (absurd_zarr, (MOST, MOST), (1, 1)),
     (absurd_zarr, (MOST, MOST), (45_000, 45_000)),
     (absurd_zarr, (100, 100), (MOST, MOST)),
-    (absurd_zarr, (2**40, 9, 9), (2**30, 1, 1)),
+    (absurd_zarr, (2**40, 9, 9), (3 * 2**29, 1, 1)),
 ]
 
 
