@@ -20,6 +20,9 @@ class Dice(random.Random):
 class Plan(Dice):
     """The choices for one file. Its versions share all of them, and differ only in their pixels."""
 
+    def __new__(cls, seed, _version):
+        return super().__new__(cls, seed)  # which takes nothing more in Python 3.10
+
     def __init__(self, seed, version):
         super().__init__(seed)
         self.version = version
