@@ -46,6 +46,8 @@ ZARR = 'ZARR:"@/a.zarr"'
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
+    if not all(map(gdal.GetDriverByName, ["JP2OpenJPEG", "netCDF"])):
+        pytest.skip("this GDAL cannot write the files to serve")
     folder = tmp_path_factory.mktemp("served")
     image = scene(900, 1000, 3, gdal.GDT_Byte)
     for name, options in IMAGES.items():

@@ -125,7 +125,10 @@ void inspect_hdf5(const Inspection& inspection) {
   if (!inspection.open(root, find_hdf5_dataset(root.get(), selector)).valid()) return;
   // HDF-EOS names its axes, and the driver follows their order.
   const Extents& shape = view.variable->stored.shape;
-  if (shape.size() > 3 || source.interleaved() ||
+  // Pixels are interleaved where the bands come last, and from GDAL 3.13 on also where chunks are deep.
+  const bool bands_may_come_last =
+      source.interleaved() && std::ranges::count(shape, source.depth()) == std::ssize(shape);
+  if (shape.size() > 3 || bands_may_come_last ||
       (view.variable->path.starts_with("/HDFEOS") && has_equal_axes(shape))) {
     view.axes_are_the_bands = false;
   }
