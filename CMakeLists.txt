@@ -8,7 +8,7 @@ endif()
 include(CTest)
 include(GNUInstallDirs)
 option(RCACHE_FOR_WHEEL "Build for a GDAL whose library has a name that is not known yet" OFF)
-option(RCACHE_STATIC_RUNTIME "Build for systems whose C++ runtime is older than the compiler's" ${RCACHE_FOR_WHEEL})
+option(RCACHE_STATIC_RUNTIME "Work in programs that load an older C++ runtime than the compiler's" ON)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
@@ -28,12 +28,6 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers -ffp-contract=off)
 # In a unity build, GCC takes each source file for a header.
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
-
-if(RCACHE_STATIC_RUNTIME)
-  add_link_options(-static-libstdc++ LINKER:--gc-sections)
-  # Of libgcc, only the unwinder stays shared, so that exceptions can pass between GDAL and the plugin.
-  set(CMAKE_CXX_STANDARD_LIBRARIES "-l:libstdc++.a -lgcc")
-endif()
 
 find_package(GDAL CONFIG REQUIRED)
 if(GDAL_VERSION VERSION_GREATER_EQUAL 3.7 AND GDAL_VERSION VERSION_LESS 3.12)

@@ -7,6 +7,13 @@ find_package(CLI11 CONFIG REQUIRED)
 add_compile_definitions(RCACHE_VERSION="${PROJECT_VERSION}" RCACHE_FOR_WHEEL=$<BOOL:${RCACHE_FOR_WHEEL}>)
 include_directories(include)
 
+if(RCACHE_STATIC_RUNTIME)
+  add_link_options(-static-libstdc++ LINKER:--gc-sections
+    $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:--exclude-libs=libstdc++.a>)
+  # Of libgcc, only the unwinder stays shared, so that exceptions can pass between GDAL and the plugin.
+  set(CMAKE_CXX_STANDARD_LIBRARIES "-l:libstdc++.a -lgcc")
+endif()
+
 if(RCACHE_FOR_WHEEL)
   include(../packaging/wheel/host.cmake)
 else()

@@ -10,7 +10,7 @@ build:
   script:
     - >
       cmake -S . -B conda-build -G Ninja $CMAKE_ARGS -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF
-      -DRCACHE_PYTHON_DIR="${SP_DIR#$PREFIX/}"
+      -DRCACHE_STATIC_RUNTIME=OFF -DRCACHE_PYTHON_DIR="${SP_DIR#$PREFIX/}"
     - cmake --build conda-build --parallel "$CPU_COUNT"
     - cmake --install conda-build
 
