@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
 
 #include "rcache/cache_manager.h"
@@ -43,6 +44,9 @@ CountObserver observer_for(Ledger::Row& row, std::int64_t sample_step) {
     row.store_hits += more.store_hits;
     row.distinct_bytes += more.distinct_bytes;
     row.nanoseconds_decoding += in_nanoseconds(more.load_seconds);
+    const double step =
+        std::clamp(2 * std::log2(more.load_seconds * 1e6), 0.0, static_cast<double>(row.loads_by_time.size() - 1));
+    if (more.loads > 0) ++row.loads_by_time[static_cast<std::size_t>(step)];
     if (sample_step == 0 || chunk % sample_step != 0 || more.loads == more.repeat_loads) return;
     const auto place = static_cast<std::size_t>(chunk / sample_step);
     ++row.loads_of_the_sample;

@@ -65,6 +65,8 @@ class Ledger : Pinned {
     // Which of an even sample of the chunks that a store could hold have been loaded, and by how many processes in all.
     std::array<std::atomic<std::uint64_t>, kSampledChunks / 64> sample;
     Count loads_of_the_sample;
+    // The loads by their time. Each step is longer by the square root of 2, and the first is a microsecond.
+    std::array<std::atomic<std::uint32_t>, 48> loads_by_time;
   };
 
   // That of the job which this process belongs to, and which reports to `destination`. It is created if need be.

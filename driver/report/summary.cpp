@@ -20,9 +20,19 @@ constexpr double kLoadsWorthASetting = 16;
 double real(const Ledger::Count& count) { return static_cast<double>(count); }
 double seconds(const Ledger::Count& nanoseconds) { return real(nanoseconds) / 1e9; }
 
+// The time within which a third of the loads were done. Others wait for a core or touch fresh memory, and a load that
+// is repeated would do neither. Where chunks differ much, as beside empty ones, the mean is the better guide.
 double seconds_per_load(const Ledger::Row& row) {
-  return row.loads > 0 ? seconds(row.nanoseconds_decoding) / real(row.loads)
-                       : real(row.chunk_bytes) / kUsualBytesPerSecond;
+  if (row.loads == 0) return real(row.chunk_bytes) / kUsualBytesPerSecond;
+  const double mean = seconds(row.nanoseconds_decoding) / real(row.loads);
+  double step = 0.5;
+  std::int64_t quicker = 0;
+  for (const auto& loads : row.loads_by_time) {
+    quicker += loads;
+    if (3 * quicker >= row.loads) break;
+    ++step;
+  }
+  return std::clamp(std::exp2(step / 2) / 1e6, mean / 2, mean);
 }
 
 double loads_that_another_process_made_too(const Ledger::Row& row) {

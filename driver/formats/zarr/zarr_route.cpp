@@ -122,6 +122,6 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
 
 const Format kZarrFormat = {.route = route_zarr,
                             .arrays = {.are_wrapped = true, .keep_what_is_advised = true},
-                            .stock = {Format::Stock::Blocks::kNone, 0, 150}};
+                            .stock = {Format::Stock::Blocks::kNone, 0, 120}};
 
 }  // namespace rcache
