@@ -27,7 +27,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Contracting a multiply and an add would round resampled positions otherwise than GDAL does.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers -ffp-contract=off)
 # In a unity build, GCC takes each source file for a header.
-add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+if(CMAKE_UNITY_BUILD)
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 
 find_package(GDAL CONFIG REQUIRED)
 if(GDAL_VERSION VERSION_GREATER_EQUAL 3.7 AND GDAL_VERSION VERSION_LESS 3.12)
