@@ -145,7 +145,7 @@ Buffer::Buffer(std::int64_t size) : size_(size), capacity_(footprint(size)) {
 Buffer::~Buffer() {
   if (mapping_) {
     PageHeap::instance().give({data_, capacity_, std::move(mapping_)});
-  } else {
+  } else if (!file_) {
     delete[] data_;
   }
 }
@@ -173,6 +173,7 @@ void Buffer::swap(Buffer& other) noexcept {
   std::swap(size_, other.size_);
   std::swap(capacity_, other.capacity_);
   mapping_.swap(other.mapping_);
+  file_.swap(other.file_);
 }
 
 }  // namespace rcache

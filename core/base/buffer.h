@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 
+#include "mapped_file.h"
+
 namespace rcache {
 
 // Uninitialised memory for a chunk or for decoding one. All but small buffers lie on huge pages, whose first touch
@@ -14,6 +16,9 @@ class Buffer {
   Buffer() = default;
   // Throws std::bad_alloc.
   explicit Buffer(std::int64_t size);
+  // The first bytes of a file, which are for reading only.
+  Buffer(std::unique_ptr<MappedFile> file, std::int64_t size)
+      : data_(file->data()), size_(size), file_(std::move(file)) {}
   Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     swap(other);
@@ -34,6 +39,8 @@ class Buffer {
   std::int64_t size() const { return size_; }
   std::span<std::byte> span() const { return {data_, static_cast<std::size_t>(size_)}; }
 
+  // None unless it is a part of one. It must then be read through that.
+  MappedFile* file() const { return file_.get(); }
   // Has the system supply the pages now. Safe while another thread writes to them.
   void populate() const;
 
@@ -46,6 +53,7 @@ class Buffer {
   std::int64_t size_ = 0;
   std::int64_t capacity_ = 0;
   std::shared_ptr<Mapping> mapping_;  // none for a small buffer
+  std::unique_ptr<MappedFile> file_;
 };
 
 }  // namespace rcache

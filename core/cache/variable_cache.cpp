@@ -43,8 +43,14 @@ void VariableCache::put(std::int64_t index, std::span<const std::byte> elements,
 
 ChunkRef VariableCache::get(std::int64_t index, std::string_view accessor) {
   const Want want = want_whole(index);
-  const ChunkTable::Lock lock(table_);
-  return hit(want, table_.accessor(accessor));
+  ChunkRef chunk = [&] {
+    const ChunkTable::Lock lock(table_);
+    return hit(want, table_.accessor(accessor));
+  }();
+  if (!chunk || chunk->elements.file() == nullptr) return chunk;
+  auto copy = std::make_shared<Chunk>(Chunk{chunk->box, Buffer(chunk->elements.size())});
+  const auto take = [&] { std::ranges::copy(chunk->elements.span(), copy->elements.data()); };
+  return chunk->elements.file()->read(chunk->elements.size(), take) ? copy : nullptr;
 }
 
 bool VariableCache::has(std::int64_t index) const {
@@ -77,6 +83,7 @@ ChunkRef VariableCache::hit(const Want& want, Accessor& accessor) {
   if (found == account_.entries.end()) return nullptr;
   CacheEntry& entry = found->second;
   if (entry.version != want.version || !entry.chunk->box.contains(want.needed)) return nullptr;
+  if (const MappedFile* const file = entry.chunk->elements.file(); file != nullptr && file->is_lost()) return nullptr;
   table_.count_hits(account_, 1);
   if (std::exchange(entry.pass, pass_.number) != pass_.number) ++pass_.chunks;
   table_.use(entry, accessor, want.use);

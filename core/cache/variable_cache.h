@@ -17,7 +17,8 @@ class VariableCache {
     EvictionPolicy::Use use;
     bool outside_a_sweep = false;
     bool leaves_a_thread_idle = false;
-    bool enters = true;  // the cache, if it has to be loaded
+    bool enters = true;         // the cache, if it has to be loaded
+    bool may_be_mapped = true;  // from a store
   };
 
   // A run of reads of the same layers. The size of the last one tells what the next will need.

@@ -86,16 +86,14 @@ ChunkRef ChunkLoader::run(Load& load) const {
   VariableCounts done{{.store_hits = 1}};
   ++loads_on_this_thread;
   try {
-    chunk = std::make_shared<RoomyChunk>(RoomyChunk{{load.keep, Buffer(load.keep.elements() * grid_.element_size())}});
-    // The first touch of fresh memory can take half as long as decoding, and need not wait for it.
-    if (load.want.leaves_a_thread_idle && chunk->elements.size() >= kPopulateBytes) {
-      variable_.pool().post_background([unused = std::weak_ptr(chunk)] {
-        if (const auto target = unused.lock()) target->elements.populate();
-      });
-    }
-    if (!fill(load, chunk->elements.span())) {
-      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      done = {{.loads = 1, .repeat_loads = load.repeats ? 1 : 0, .load_seconds = elapsed.count()}};
+    chunk = map(load);
+    if (!chunk) {
+      chunk = make_room_for(load);
+      if (!fill(load, chunk->elements.span())) {
+        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        done = {{.loads = 1, .repeat_loads = load.repeats ? 1 : 0, .load_seconds = elapsed.count()}};
+      }
+      if (std::shared_ptr<Chunk> shared = map(load)) chunk = std::move(shared);
     }
   } catch (...) {
     --loads_on_this_thread;
@@ -109,6 +107,29 @@ ChunkRef ChunkLoader::run(Load& load) const {
   const ChunkTable::Lock lock(table_);
   table_.end_load(load.arrival, done);
   if (load.want.enters) variable_.insert(load.want, chunk, options_.accessor, load.miss);
+  return chunk;
+}
+
+std::shared_ptr<Chunk> ChunkLoader::map(const Load& load) const {
+  const Want& want = load.want;
+  const std::int64_t bytes = want.whole.elements() * grid_.element_size();
+  if (!load.uses_store || !want.may_be_mapped || !want.enters || load.keep != want.whole ||
+      bytes < Admission::kSmallestStoredChunk) {
+    return nullptr;
+  }
+  std::optional<Buffer> elements = options_.store->map(key_of(want), bytes);
+  return elements ? std::make_shared<RoomyChunk>(RoomyChunk{{want.whole, std::move(*elements)}}) : nullptr;
+}
+
+std::shared_ptr<Chunk> ChunkLoader::make_room_for(const Load& load) const {
+  auto chunk =
+      std::make_shared<RoomyChunk>(RoomyChunk{{load.keep, Buffer(load.keep.elements() * grid_.element_size())}});
+  // The first touch of fresh memory can take half as long as decoding, and need not wait for it.
+  if (load.want.leaves_a_thread_idle && chunk->elements.size() >= kPopulateBytes) {
+    variable_.pool().post_background([unused = std::weak_ptr(chunk)] {
+      if (const auto target = unused.lock()) target->elements.populate();
+    });
+  }
   return chunk;
 }
 

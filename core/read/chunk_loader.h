@@ -47,6 +47,9 @@ class ChunkLoader {
   bool uses_store(const Want& want, const Box& keep) const;                         // needs the table's lock
   Load begin(const Want& want, const Box& keep, std::int64_t working_bytes) const;  // so does this
   ChunkRef run(Load& load) const;
+  // None unless the chunk can be shared with other processes.
+  std::shared_ptr<Chunk> map(const Load& load) const;
+  std::shared_ptr<Chunk> make_room_for(const Load& load) const;
   bool fill(Load& load, std::span<std::byte> target) const;
   ChunkStore::Key key_of(const Want& want) const;
 

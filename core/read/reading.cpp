@@ -170,10 +170,35 @@ class Read {
            (piece.layers.reaches_end || pass_.number == 1);
   }
 
+  // False if the chunk lay in a file of the store that has been damaged since.
+  bool copy_from(const Chunk& chunk, const Item& item) const {
+    const auto copy = [&] { plan_.copy(item.piece, chunk); };
+    if (MappedFile* const file = chunk.elements.file())
+      return file->read(item.want.needed.elements() * grid_.element_size(), copy);
+    copy();
+    return true;
+  }
+
+  ChunkRef obtain_and_copy(Item& item, const Box& keep) const {
+    for (;; item.want.may_be_mapped = false) {
+      if (ChunkRef chunk = loader_.obtain(item.want, keep); copy_from(*chunk, item)) return chunk;
+    }
+  }
+
+  // A hit that fails keeps its chunk, and is a miss.
   void copy_hits() {
+    if (!MappedFile::any()) return try_hits();
+    const MappedFile::Guard guard;
+    try_hits();
+    for (Item& item : items_) {
+      if (std::exchange(item.chunk, nullptr)) misses_.push_back(&item);
+    }
+  }
+
+  void try_hits() {
     const auto copy = [this](std::int64_t number) {
       Item& item = items_[static_cast<std::size_t>(number)];
-      if (const ChunkRef chunk = std::move(item.chunk)) plan_.copy(item.piece, *chunk);
+      if (item.chunk && copy_from(*item.chunk, item)) item.chunk.reset();
     };
     const std::int64_t count = std::ssize(items_);
     const std::int64_t bytes = bytes_ / plan_.size() * (count - std::ssize(misses_));
@@ -205,8 +230,7 @@ class Read {
     if (!Admission::holds_outside(chunks_that_fit, missed_another, sweep_)) return false;
     item.want.enters = false;
     item.want.leaves_a_thread_idle = threads_ > 1;
-    const ChunkRef chunk = loader_.obtain(item.want, item.want.whole);
-    plan_.copy(item.piece, *chunk);
+    const ChunkRef chunk = obtain_and_copy(item, item.want.whole);
     const bool is_as_asked = provider_.chunk_version(grid_, held->index) == held->version;
     if (chunk->box == item.want.whole && is_as_asked) held->chunk = chunk;
     return true;
@@ -239,7 +263,7 @@ class Read {
         load_all(passed);
       }
       const Box keep = rule.part_to_keep(grid_.chunk_box(), item.want.whole, item.want.needed);
-      plan_.copy(item.piece, *loader_.obtain(item.want, keep));
+      obtain_and_copy(item, keep);
     };
     pool.for_each(
         std::ssize(misses_) + std::ssize(extras_),

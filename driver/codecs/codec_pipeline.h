@@ -11,6 +11,9 @@
 
 namespace rcache {
 
+// An obstacle to decoding a variable with these.
+constexpr const char* kOtherType = "the driver converts its data type";
+
 enum class Codec : std::uint8_t { kDeflate, kZstd, kShuffle, kFletcher32, kGzip, kBlosc, kLz4, kCrc32c };
 
 const char* name_of(Codec codec);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "budget.h"
 #include "rcache/cache_manager.h"
 #include "wording.h"
 
@@ -107,10 +108,16 @@ void report_passed_over(const std::string& name, const std::string& reason) {
   report->refresh();
 }
 
-void report_open_spared(const SourceFile& file) {
+void report_open_spared(const SourceFile& file) try {
   if (file.open_dataset() != nullptr || file.lazy_source() == nullptr) return;
-  if (Report* const report = Report::asked_for())
-    report->totals().nanoseconds_of_opens_spared += in_nanoseconds(file.lazy_source()->seconds_to_open());
+  Report* const report = Report::asked_for();
+  if (report == nullptr) return;
+  Ledger::Totals& totals = report->totals();
+  totals.nanoseconds_of_opens_spared += in_nanoseconds(file.lazy_source()->seconds_to_open());
+  raise_to(totals.peak_bytes, file.cache().statistics().bytes_charged);
+  raise_to(totals.budget_bytes, Budget::preview(Settings::read()).limit);
+} catch (const std::invalid_argument&) {
+  return;  // the next open reports a bad setting
 }
 
 }  // namespace rcache

@@ -74,18 +74,19 @@ bool FileStamp::settle() const {
   return true;
 }
 
-bool FileStamp::may_change_unseen(const std::string& path) const {
+bool FileStamp::will_show_changes(const std::string& path) const {
+  if (!settle()) return false;
   // After the system has saved a mapped page, which it does within about half a minute, the next write sets the times.
   constexpr std::int64_t kLatelyNs = 120'000'000'000;
-  if (file_clock_ns() - changed_ns > kLatelyNs) return false;
+  if (on_network || file_clock_ns() - changed_ns > kLatelyNs) return true;
   // A lease is refused while there is a writer. One that arrives meanwhile sends a signal, and this one ends nothing.
   const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return false;
+  if (file < 0) return true;
   const bool has_a_writer =
       fcntl(file, F_SETSIG, SIGURG) == 0 && fcntl(file, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
   fcntl(file, F_SETLEASE, F_UNLCK);
   close(file);
-  return has_a_writer;
+  return !has_a_writer;
 }
 
 bool FileStamp::unchanged_since(std::int64_t time_ns) const {

@@ -25,11 +25,11 @@ struct FileStamp {
   bool still_fits(const std::string& path) const;
 
   // File times advance in ticks, so an edit can leave the stamp of a very new file as it is. Waits out the current
-  // tick if need be, and tells whether every later edit will show.
+  // tick if need be, and tells whether a write that begins later will show.
   bool settle() const;
-  // A write that is under way, or goes through a memory mapping, can change a file and leave its times. Whether that
-  // may be happening, since the file has changed lately and some process still has it open for writing.
-  bool may_change_unseen(const std::string& path) const;
+  // The same for every write. One that is under way, or goes through a memory mapping, can change a file and leave its
+  // times. That may be happening if the file has changed lately, and some process still has it open for writing.
+  bool will_show_changes(const std::string& path) const;
   // Whether the file has been as it is since a time from file_clock_ns().
   bool unchanged_since(std::int64_t time_ns) const;
 

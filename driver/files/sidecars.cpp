@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <span>
 #include <vector>
 
 #include "rcache/fork_gate.h"
@@ -18,7 +19,7 @@ constexpr int kMostSiblings = 1000;
 // Sidecars add an ending to the file's name, or replace its own. A world file's is made from the file's.
 std::vector<std::pair<std::string, CPLString>> beginnings_and_endings(const std::filesystem::path& path) {
   std::vector<std::pair<std::string, CPLString>> names;
-  for (const char* const ending : {".aux.xml", ".aux", ".idx", ".msk", ".ovr", ".xml", "-journal", "-wal"})
+  for (const char* const ending : {kXmlEnding, ".aux", ".idx", ".msk", ".ovr", ".xml", "-journal", "-wal"})
     names.emplace_back(path.filename(), ending);
   for (const char* const ending : {".aux", ".clr", ".j2w", ".jpw", ".prj", ".rrd", ".tab", ".wld", ".xml"})
     names.emplace_back(path.stem(), ending);
@@ -31,33 +32,40 @@ std::vector<std::pair<std::string, CPLString>> beginnings_and_endings(const std:
 
 }  // namespace
 
-bool lists_a_sidecar(const char* const* names, const std::string& path) {
-  const std::string stem = std::filesystem::path(path).stem();
-  const auto sidecars = beginnings_and_endings(path);
-  return std::any_of(names, names + CSLCount(names), [&](const char* name) {
-    return STARTS_WITH_CI(name, stem.c_str()) && std::ranges::any_of(sidecars, [name](const auto& sidecar) {
-             return EQUAL(name, (sidecar.first + sidecar.second).c_str());
-           });
-  });
+SidecarsFound sidecars_among(const char* const* names, const std::string& path) {
+  const std::filesystem::path file = path;
+  const std::string stem = file.stem();
+  const auto sidecars = beginnings_and_endings(file);
+  SidecarsFound found = SidecarsFound::kNone;
+  for (const char* const name : std::span(names, static_cast<std::size_t>(CSLCount(names)))) {
+    const auto is_named_so = [name](const auto& sidecar) {
+      return EQUAL(name, (sidecar.first + sidecar.second).c_str());
+    };
+    if (!STARTS_WITH_CI(name, stem.c_str()) || std::ranges::none_of(sidecars, is_named_so)) continue;
+    if (name != file.filename().string() + kXmlEnding) return SidecarsFound::kOthers;
+    found = SidecarsFound::kXmlAlone;
+  }
+  return found;
 }
 
-bool SidecarSearch::finds_any(const std::string& path, const std::optional<FileStamp>& folder) {
+SidecarsFound SidecarSearch::find(const std::string& path, const std::optional<FileStamp>& folder) {
   const ForkGate::Pass pass;
   const std::scoped_lock lock(mutex_);
-  if (folder && folder == folder_) return has_found_;
+  if (folder && folder == folder_) return found_;
   folder_ = folder;
   const std::filesystem::path parent = std::filesystem::path(path).parent_path();
-  if (!folder_is_large_) {
-    const CPLStringList names(VSIReadDirEx(parent.c_str(), kMostSiblings));
-    folder_is_large_ = names.empty() || names.size() > kMostSiblings;
-    if (!folder_is_large_) return has_found_ = lists_a_sidecar(names.List(), path);
+  CPLStringList names(folder_is_large_ ? nullptr : VSIReadDirEx(parent.c_str(), kMostSiblings));
+  folder_is_large_ = names.empty() || names.size() > kMostSiblings;
+  if (folder_is_large_) {
+    names.Clear();
+    for (auto& [beginning, ending] : beginnings_and_endings(path)) {
+      for (const std::string& name :
+           {beginning + CPLString(ending).tolower(), beginning + CPLString(ending).toupper()}) {
+        if (access((parent / name).c_str(), F_OK) == 0) names.AddString(name.c_str());
+      }
+    }
   }
-  return has_found_ = std::ranges::any_of(beginnings_and_endings(path), [&](const auto& sidecar) {
-           const auto exists = [&](const std::string& ending) {
-             return access((parent / (sidecar.first + ending)).c_str(), F_OK) == 0;
-           };
-           return exists(CPLString(sidecar.second).tolower()) || exists(CPLString(sidecar.second).toupper());
-         });
+  return found_ = sidecars_among(names.List(), path);
 }
 
 }  // namespace rcache

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -8,20 +9,25 @@
 
 namespace rcache {
 
-// Whether one of these names in a file's folder is that of a file from which GDAL would take some of its header.
-bool lists_a_sidecar(const char* const* names, const std::string& path);
+constexpr const char* kXmlEnding = ".aux.xml";
 
-// Tells whether a file on a disk has such a sidecar, without going through a folder again that has not changed, or
-// through a large one at all. For any thread.
+// Which files lie beside a raster from which GDAL would take some of its header.
+enum class SidecarsFound : std::uint8_t { kNone, kXmlAlone, kOthers };
+
+// `names` are those in the file's folder.
+SidecarsFound sidecars_among(const char* const* names, const std::string& path);
+
+// Finds those of a file on a disk, without going through a folder again that has not changed, or through a large one at
+// all. For any thread.
 class SidecarSearch {
  public:
   // `folder` is the folder's present stamp, unless that is too new for a change to show.
-  bool finds_any(const std::string& path, const std::optional<FileStamp>& folder);
+  SidecarsFound find(const std::string& path, const std::optional<FileStamp>& folder);
 
  private:
   std::mutex mutex_;  // guards all below
   std::optional<FileStamp> folder_;
-  bool has_found_ = false;  // in that version of the folder
+  SidecarsFound found_ = SidecarsFound::kNone;  // in that version of the folder
   bool folder_is_large_ = false;
 };
 

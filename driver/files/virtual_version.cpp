@@ -54,7 +54,7 @@ std::optional<std::string> version_of_virtual(CacheManager& cache, const FileVer
   const auto product =
       cache.register_product(without_credentials(holder), url.empty() ? holder : FileVersion::url_of(holder));
   const auto seen = product->notes<LastSeen>("");
-  const bool settled = stamp.settle();
+  const bool settled = stamp.will_show_changes(holder);
   const std::scoped_lock lock(seen->mutex);
   if (!stamp.on_network) {
     const FileStamp known = seen->stamp.value_or(stamp);

@@ -90,10 +90,13 @@ void register_with(const char* caller) {
     const auto report = [](const char* name, const char* reason) {
       if (engine() != nullptr) RCACHE_FIND(loaded, rcache_engine_report)(name, reason);
     };
+    const auto look_at = [](GDALOpenInfo& info) {
+      if (loaded != nullptr) RCACHE_FIND(loaded, rcache_engine_look_at)(info);
+    };
     const auto unload = [] {
       if (loaded != nullptr) RCACHE_FIND(loaded, rcache_engine_unload)();
     };
-    register_driver(gdal, {open, report, unload});
+    register_driver(gdal, {open, report, look_at, unload});
   } else if (engine() != nullptr) {
     RCACHE_FIND(loaded, rcache_engine_register)(gdal);
   }

@@ -21,6 +21,8 @@ struct Engine {
   GDALDataset* (*open)(GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting);
   // For when RCACHE_REPORT is set: tells of a file that is passed over, or without a name of the start.
   void (*report)(const char* name, const char* reason);
+  // Shows an internal open of a file on a network, before any driver takes that file.
+  void (*look_at)(GDALOpenInfo& info);
   void (*unload)();
 };
 
@@ -37,6 +39,7 @@ extern "C" {
 [[gnu::visibility("default")]] GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely,
                                                                const rcache::Meeting& meeting);
 [[gnu::visibility("default")]] void rcache_engine_report(const char* name, const char* reason);
+[[gnu::visibility("default")]] void rcache_engine_look_at(GDALOpenInfo& info);
 [[gnu::visibility("default")]] void rcache_engine_unload();
 // For a front that was compiled for another GDAL.
 [[gnu::visibility("default")]] void rcache_engine_register(void* gdal);

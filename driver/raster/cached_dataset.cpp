@@ -23,7 +23,7 @@ using enum Question::Kind;
 
 std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Format* expected, const Settings& settings,
                                                  GDALOpenInfo* info) {
-  const auto file = std::make_shared<SourceFile>(std::move(request), CacheManager::instance());
+  const auto file = std::make_shared<SourceFile>(std::move(request), CacheManager::instance(), settings);
   if (!file->open(expected, info, find_format)) return nullptr;
   const Format* const format = file->format();
   const auto has_layers = [&] {

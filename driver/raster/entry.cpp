@@ -105,6 +105,8 @@ GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely, const rc
   return rcache::open(&info, likely, meeting);
 }
 
+void rcache_engine_look_at(GDALOpenInfo& info) { rcache::OpenRequest::show(info); }
+
 void rcache_engine_unload() {
   rcache::shut_down();
   rcache::CacheManager::instance().clear();
@@ -119,5 +121,6 @@ void rcache_engine_report(const char* name, const char* reason) {
 }
 
 void rcache_engine_register(void* gdal) {
-  rcache::register_driver(gdal, {rcache_engine_open, rcache_engine_report, rcache_engine_unload});
+  rcache::register_driver(gdal,
+                          {rcache_engine_open, rcache_engine_report, rcache_engine_look_at, rcache_engine_unload});
 }

@@ -9,7 +9,7 @@
 namespace rcache {
 
 // The reason for which a file is passed over until it comes back. It is left out once there is more to say.
-constexpr const char* kNothingToGainYet = "it was opened once, and too little of it was read for a cache to pay";
+constexpr const char* kNothingToGainYet = "too little of it was read for a cache to pay";
 
 // What a ledger says, for people and for programs.
 class Summary {

@@ -12,11 +12,15 @@ struct Format {
 
   // When the driver looks for sidecars. Where that is not known, no header is kept.
   enum class Sidecars : std::uint8_t { kUnknown, kAtOpen, kLateForOverviews, kLate };
+  // How the plugin hears that a driver has not got some bytes of a file on a network. Unless it does, no header of
+  // such a file is kept. A driver that is watched may only seek and read.
+  enum class Downloads : std::uint8_t { kMayFailSilently, kFailLoudly, kAreWatched };
   // Of the driver's multidimensional API.
   struct Arrays {
     bool are_wrapped = false;
     bool repeat_on_a_step_of_zero = false;
     bool keep_what_is_advised = false;
+    bool follow_every_stride = true;
   };
 
   // What GDAL keeps of this format without the plugin. Only the report's estimate rests on it.
@@ -42,6 +46,7 @@ struct Format {
   bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;
   Sidecars sidecars = Sidecars::kUnknown;
+  Downloads downloads = Downloads::kMayFailSilently;
   // Whether an open could show something else than what is on the disk.
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};

@@ -1,53 +1,67 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
-#include "question.h"
-#include "rcache/fork_gate.h"
+#include "header_record.h"
+#include "rcache/chunk_store.h"
 #include "rcache/product_cache.h"
 #include "sidecars.h"
 
 namespace rcache {
 
-// What the handles have been told that opened one version of a file, without sidecars, under one name and the same
+// What the handles have been told that opened one version of a file and of its sidecars, under one name and the same
 // options. An answer never changes or moves. For any thread.
-class Header final : public ProductNotes {
+class Header {
  public:
+  // `xml` is what the file's .aux.xml file holds, or empty.
+  explicit Header(std::string xml) : xml_(std::move(xml)), bytes_(512 + std::ssize(xml_)) {}
+
   // None if it has not been kept.
-  const Answer* find(const std::string& question) {
-    const ForkGate::Pass pass;
-    const std::scoped_lock lock(mutex_);
-    const auto known = answers_.find(question);
-    return known == answers_.end() ? nullptr : &known->second;
-  }
+  const Answer* find(const std::string& question);
   // Gives the answer that was kept first.
-  const Answer& keep(const std::string& question, Answer answer) {
-    const ForkGate::Pass pass;
-    const std::scoped_lock lock(mutex_);
-    const auto [kept, is_new] = answers_.try_emplace(question, std::move(answer));
-    if (is_new) bytes_ += std::ssize(question) + kept->second.bytes();
-    return kept->second;
-  }
+  const Answer& keep(const std::string& question, Answer answer);
   // A CRS is not for several threads at once, even to be copied.
-  Crs copy_of_crs(const Answer& answer) {
-    const ForkGate::Pass pass;
-    const std::scoped_lock lock(mutex_);
-    return Crs(answer.crs ? answer.crs->Clone() : nullptr);
-  }
+  Crs copy_of_crs(const Answer& answer);
+  const std::string& xml() const { return xml_; }
+  std::int64_t bytes() const { return bytes_; }
 
-  std::int64_t bytes() const override { return bytes_; }
+  // Adds the answers that other processes have left, unless it has looked before.
+  void load(ChunkStore& store, const ChunkStore::Key& key, std::int64_t most_bytes);
+  // Leaves its answers for them, if enough are new.
+  void save(ChunkStore& store, const ChunkStore::Key& key);
 
-  SidecarSearch sidecars;
   std::atomic<double> seconds_to_open = 0;
   std::atomic<int> opens_for_a_band = 0;  // that a question about a single band has caused
 
  private:
-  std::atomic<std::int64_t> bytes_ = 512;
-  std::mutex mutex_;
-  std::unordered_map<std::string, Answer> answers_;
+  const Answer& add(const std::string& question, Answer answer);
+
+  const std::string xml_;
+  std::atomic<std::int64_t> bytes_;
+  std::mutex mutex_;  // guards all below
+  HeaderRecord::Answers answers_;
+  const ChunkStore* loaded_from_ = nullptr;  // only compared
+  std::int64_t bytes_in_store_ = 0;
+};
+
+// The header of a file under one name and the same options, for the latest version of its sidecars. For any thread.
+class HeaderNotes final : public ProductNotes {
+ public:
+  // From `make`, unless it is for that version already. None if that gives none.
+  std::shared_ptr<Header> header_for(const std::string& sidecars_version,
+                                     const std::function<std::shared_ptr<Header>()>& make);
+  std::int64_t bytes() const override;
+
+  SidecarSearch sidecars;
+
+ private:
+  mutable std::mutex mutex_;  // guards all below, and is never held while anything is waited for
+  std::string version_;
+  std::shared_ptr<Header> header_;
 };
 
 }  // namespace rcache

@@ -4,6 +4,9 @@
 #include <filesystem>
 
 #include "format.h"
+#include "gdal_identity.h"
+#include "gdal_versions.h"
+#include "xml_stand_in.h"
 
 namespace rcache {
 namespace {
@@ -38,73 +41,92 @@ class LostDataset final : public GDALDataset {
 LazySource::LazySource(SourceFile& file, const Format& format)
     : file_(file), format_(format), has_sought_sidecars_(format.sidecars == Format::Sidecars::kAtOpen) {}
 
+LazySource::~LazySource() try {
+  if (key_in_store_ && !layouts_.empty()) header_->save(*file_.store(), *key_in_store_);
+} catch (const std::exception&) {
+  return;  // the next process opens the source
+}
+
 std::unique_ptr<LazySource> LazySource::of(SourceFile& file, const Format& format, const char* const* siblings) try {
   const DatasetName& name = file.name();
-  const OpenRequest& request = file.request();
-  if (format.sidecars == Format::Sidecars::kUnknown || request.asks_for_arrays() || !name.stamp ||
-      !file.predates_open(*name.stamp) || (!name.on_disk() && siblings == nullptr)) {
+  // Without a listing, only a driver that is watched is known to look for no more than GDAL's general sidecars.
+  if (format.sidecars == Format::Sidecars::kUnknown || file.request().asks_for_arrays() || !name.stamp ||
+      !file.predates_open(*name.stamp) ||
+      (!name.on_disk() && siblings == nullptr && format.downloads != Format::Downloads::kAreWatched)) {
     return nullptr;
   }
   auto source = std::make_unique<LazySource>(file, format);
-  const DriverOptions& options = source->periods_.front().options;
-  // With these, GDAL finds sidecars elsewhere, or under other names.
-  for (const char* const option : {"GDAL_PAM_PROXY_DIR", "GDAL_READDIR_LIMIT_ON_OPEN"}) {
-    if (options.value_of(option) != nullptr) return nullptr;
-  }
-  source->siblings_ = CPLStringList(CSLDuplicate(siblings));
-  const std::shared_ptr<ProductCache> product = file.shared_product();
-  if (!product) return nullptr;
-  // Sidecars are looked for beside the name that was given, even if that is a link.
-  source->header_ = product->notes<Header>(
-      "header of " + request.name + '\0' + name.path + '\0' + std::to_string(request.flags & GDAL_OF_KIND_MASK) +
-      as_text(request.drivers) + '\0' + as_text(request.options) + '\0' + options.text());
-  source->folder_ = source->settled_folder();
-  const bool has_sidecar = (siblings != nullptr && lists_a_sidecar(siblings, name.path)) ||
-                           (name.on_disk() && source->header_->sidecars.finds_any(name.path, source->folder_));
-  return has_sidecar ? nullptr : std::move(source);
+  return source->find_header(siblings) ? std::move(source) : nullptr;
 } catch (const UseSourceDriver&) {
   return nullptr;
 }
 
-std::optional<FileStamp> LazySource::settled_folder() const {
-  if (!file_.name().on_disk()) return std::nullopt;
-  const std::int64_t now = file_clock_ns();
-  const std::optional<FileStamp> folder = FileStamp::of(std::filesystem::path(file_.name().path).parent_path());
-  return folder && folder->unchanged_since(now) ? folder : std::nullopt;
-}
-
-// GDAL remembers the names on a network. A relative name may lead elsewhere by now.
-bool LazySource::stands_alone() {
-  const DatasetName& name = file_.name();
-  std::error_code error;
-  return !name.on_disk() || (std::filesystem::absolute(name.spelling, error) == name.path &&
-                             !header_->sidecars.finds_any(name.path, settled_folder()));
+bool LazySource::find_header(const char* const* siblings) {
+  const OpenRequest& request = file_.request();
+  const DriverOptions& options = periods_.front().options;
+  // With these, GDAL finds sidecars elsewhere, or under other names.
+  for (const char* const option : {"GDAL_PAM_PROXY_DIR", "GDAL_READDIR_LIMIT_ON_OPEN"}) {
+    if (options.value_of(option) != nullptr) return false;
+  }
+  const std::shared_ptr<ProductCache> product = file_.shared_product();
+  if (!product) return false;
+  // Sidecars are looked for beside the name that was given, even if that is a link.
+  const std::string name = "header of " + request.name + '\0' + file_.name().path + '\0' +
+                           std::to_string(request.flags & GDAL_OF_KIND_MASK) + as_text(request.drivers) + '\0' +
+                           as_text(request.options) + '\0' + options.text();
+  notes_ = product->notes<HeaderNotes>(name);
+  sidecars_ = std::make_unique<SidecarWatch>(file_, format_, siblings, notes_->sidecars);
+  const std::optional<std::string>& version = sidecars_->version();
+  if (!version) return false;
+  header_ = notes_->header_for(*version, [this] {
+    std::optional<std::string> xml = sidecars_->read_xml();
+    return xml ? std::make_shared<Header>(std::move(*xml)) : nullptr;
+  });
+  // Answers repeat the name.
+  if (header_ && file_.store() && product->account().scope == Scope::kMachine &&
+      without_credentials(request.name) == request.name) {
+    key_in_store_ = file_.store()->key_for(gdal_identity() + product->key() + '\0' + name + *version);
+    header_->load(*file_.store(), *key_in_store_, most_bytes());
+  }
+  return header_ != nullptr;
 }
 
 const Layout* LazySource::recall_layout() {
   const Answer* const known = header_->find(key_of({}));
-  if (known == nullptr || (file_.name().on_disk() && !held_.emplace(file_.name()).is_held()) ||
+  if (known == nullptr || !known->layout || known->layout->driver == nullptr) return nullptr;
+  load_library_of(*known->layout->driver);
+  if ((file_.name().on_disk() && !held_.emplace(file_.name()).is_held()) ||
       (format_.library_may_show_another != nullptr && format_.library_may_show_another(file_))) {
     held_.reset();
     return nullptr;
   }
   layouts_[Question::kRoot] = known;
+  has_sought_sidecars_ |= format_.sidecars == Format::Sidecars::kLate && known->layout->has_sought_xml;
   return known->layout.get();
 }
 
 bool LazySource::keep_layout() {
-  if (file_.open_raised_messages() || (file_.library_view() != nullptr && !file_.library_view()->is_current()))
+  if (file_.open_raised_messages() || !file_.has_seen_every_byte() ||
+      (file_.library_view() != nullptr && !file_.library_view()->is_current())) {
     return false;
+  }
   Answer answer = Question().put_to(*file_.open_dataset());
-  if (!answer.layout || !stands_alone()) return false;
+  if (!answer.layout || !sidecars_->are_as_at_open()) return false;
+  // A late driver that has read the file so early has acted on it, which no stand-in could repeat.
+  if (format_.sidecars == Format::Sidecars::kLate && answer.layout->has_sought_xml && sidecars_->has_xml())
+    return false;
   header_->seconds_to_open = file_.seconds_to_open();
-  layouts_[Question::kRoot] = &header_->keep(key_of({}), std::move(answer));
-  return true;
+  const Answer& kept = header_->keep(key_of({}), std::move(answer));
+  if (kept.layout) layouts_[Question::kRoot] = &kept;
+  return kept.layout != nullptr;
 }
 
 std::string LazySource::key_of(const Question& question) const {
   std::string key = question.text() + periods_.back().name;
-  if (question.depends_on_the_folder()) key += folder_ ? folder_->text() : as_text(siblings_);
+  if (question.depends_on_the_folder()) key += sidecars_->folder_version();
+  // Only some questions make a late driver read that file.
+  if (format_.sidecars == Format::Sidecars::kLate && sidecars_->has_xml() && !question.is_of_structure())
+    key += std::to_string(kinds_asked_.to_ulong());
   return key;
 }
 
@@ -120,12 +142,14 @@ bool LazySource::may_answer(const Question& question) {
     Period& period = periods_.emplace_back();
     period.name = '\0' + ChunkStore::Key::of(before + period.options.text()).text();
   }
-  if (question.depends_on_the_folder() && file_.name().on_disk() && (!folder_ || settled_folder() != folder_))
-    return false;
-  const bool seeks_sidecars =
-      format_.sidecars == Format::Sidecars::kLate ? !question.is_of_structure() : question.is_of_overviews_or_masks();
-  if (has_sought_sidecars_ || !seeks_sidecars) return true;
-  return has_sought_sidecars_ = stands_alone();
+  if (question.depends_on_the_folder() && !sidecars_->folder_is_as_at_open()) return false;
+  if (!sidecars_->server_has_none_for(question)) return false;
+  const bool is_late = format_.sidecars == Format::Sidecars::kLate;
+  const bool seeks_sidecars = is_late ? !question.is_of_structure() : question.is_of_overviews_or_masks();
+  if (!seeks_sidecars || (has_sought_sidecars_ && !(is_late && sidecars_->has_xml()))) return true;
+  const bool are_unchanged = sidecars_->are_as_at_open();
+  has_sought_sidecars_ |= are_unchanged;
+  return are_unchanged;
 }
 
 const Answer* LazySource::answer(const Question& question) {
@@ -148,9 +172,7 @@ bool LazySource::note_given(const Answer& answer, const std::string& key) {
   return is_new;
 }
 
-bool LazySource::has_room() const {
-  return header_->bytes() < file_.cache().statistics().memory_limit / kBudgetDivisor;
-}
+std::int64_t LazySource::most_bytes() const { return file_.cache().statistics().memory_limit / kBudgetDivisor; }
 
 const Answer* LazySource::ask_source(const Question& question, const std::string& key) {
   const bool is_first_miss = file_.open_dataset() == nullptr;
@@ -163,7 +185,8 @@ const Answer* LazySource::ask_source(const Question& question, const std::string
       raises_messages([&] { answer = question.put_to(*file_.open_dataset()); }) || errors < CPLGetErrorCounter();
   // The first of a kind has made the driver read any sidecar.
   const auto kind = static_cast<std::size_t>(question.kind);
-  if (!question.is_plain_number() || !kinds_kept_[kind]) is_in_use_ |= !stands_alone();
+  if (!question.is_plain_number() || !kinds_kept_[kind]) is_in_use_ |= !sidecars_->are_as_at_open();
+  is_in_use_ |= !file_.has_seen_every_byte();
   kinds_kept_.set(kind);
   if (is_in_use_) return &not_kept_.emplace_back(std::move(answer));
   const Answer& kept = header_->keep(key, std::move(answer));
@@ -184,7 +207,7 @@ void LazySource::ask_other_bands(Question question) {
     if (header_->find(key) != nullptr) continue;
     if (std::chrono::steady_clock::now() > end || !has_room()) return;
     Answer answer = question.put_to(*file_.open_dataset());
-    if (!quiet.messages().empty()) return;
+    if (!quiet.messages().empty() || !file_.has_seen_every_byte()) return;
     header_->keep(key, std::move(answer));
   }
 }
@@ -197,24 +220,52 @@ const OGRSpatialReference* LazySource::crs_in(const Answer& answer) {
 
 // Also puts to it what has been answered since the last call.
 bool LazySource::open_source() {
-  if (file_.open_dataset() == nullptr) {
-    const DriverOptions::Imposed as_at_open(periods_.front().options);
-    const std::string path = held_ ? held_->path() : file_.name().spelling;
-    const bool is_alone = stands_alone();
-    // A driver that has listed the folder does not notice later sidecars.
-    if (!is_alone && has_sought_sidecars_) siblings_.Assign(CSLAddString(nullptr, CPLGetFilename(path.c_str())));
-    if (path.empty() || !file_.open_late(path, siblings_.List(), layout(Question::kRoot))) return false;
-    if (held_) held_->let_go();
-    is_in_use_ |= !is_alone || path != file_.name().spelling || !file_.is_trusted();
-  }
-  for (Period& period : periods_) {
-    if (period.unheard.empty()) continue;
-    std::optional<DriverOptions::Imposed> as_then;
-    if (!period.options.are_in_force()) as_then.emplace(period.options);
-    const QuietErrors quiet;
-    for (const Question& question : std::exchange(period.unheard, {})) question.put_to(*file_.open_dataset());
-  }
+  if (file_.open_dataset() == nullptr && !open_as_it_was()) return false;
+  for (Period& period : periods_) replay(period);
+  needs_old_xml_ = false;
   return true;
+}
+
+bool LazySource::open_as_it_was() {
+  const DriverOptions::Imposed as_at_open(periods_.front().options);
+  const DatasetName& name = file_.name();
+  const std::string path = held_ ? held_->path() : name.spelling;
+  if (path.empty()) return false;
+  const bool has_moved = path != name.spelling;
+  needs_old_xml_ = has_moved || !sidecars_->are_as_at_open();
+
+  // A driver that has listed the folder does not notice later sidecars.
+  CPLStringList siblings;
+  if (!name.on_disk() || (needs_old_xml_ && has_sought_sidecars_) || sidecars_->is_listed()) {
+    siblings = sidecars_->siblings();
+  } else if (has_moved) {
+    siblings.Assign(VSIReadDir(std::filesystem::path(name.spelling).parent_path().append(".").c_str()));
+  }
+  const bool hides_xml = needs_old_xml_ && layout(Question::kRoot).has_sought_xml;
+  std::optional<CPLConfigOptionSetter> without_xml;
+  if (hides_xml) without_xml.emplace("GDAL_PAM_ENABLED", "NO", false);
+  if (!file_.open_late(path, siblings.List(), layout(Question::kRoot))) return false;
+  without_xml.reset();
+
+  GDALDataset& source = *file_.open_dataset();
+  const QuietErrors quiet;
+  if (has_moved)
+    move_sidecars(source, name.spelling, format_.sidecars == Format::Sidecars::kLate && !format_.is_a_database,
+                  siblings);
+  if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
+  if (held_) held_->let_go();
+  is_in_use_ |= needs_old_xml_ || !file_.is_trusted();
+  return true;
+}
+
+void LazySource::replay(Period& period) {
+  if (period.unheard.empty()) return;
+  std::optional<DriverOptions::Imposed> as_then;
+  if (!period.options.are_in_force()) as_then.emplace(period.options);
+  const QuietErrors quiet;
+  std::optional<XmlStandIn> old_xml;
+  if (needs_old_xml_) old_xml.emplace(*file_.open_dataset(), header_->xml());
+  for (const Question& question : std::exchange(period.unheard, {})) question.put_to(*file_.open_dataset());
 }
 
 GDALDataset& LazySource::source_at(int level) {

@@ -9,6 +9,7 @@
 #include "driver_options.h"
 #include "header.h"
 #include "held_file.h"
+#include "sidecar_watch.h"
 
 namespace rcache {
 
@@ -23,6 +24,8 @@ class LazySource : Pinned {
   // None if the file's header cannot be kept. `siblings` are the names in its folder, for a file on a network.
   static std::unique_ptr<LazySource> of(SourceFile& file, const Format& format, const char* const* siblings);
   LazySource(SourceFile& file, const Format& format);
+  // Leaves the header in the store.
+  ~LazySource();
 
   // Takes hold of the file if the header can stand in for the open. Otherwise none.
   const Layout* recall_layout();
@@ -32,6 +35,8 @@ class LazySource : Pinned {
   const Layout& layout(int level) const { return *layouts_.at(level)->layout; }
   std::int64_t decoder_memory() const { return static_cast<std::int64_t>(layouts_.at(Question::kRoot)->bits); }
   double seconds_to_open() const { return header_->seconds_to_open; }
+  // Whether all that has been answered comes from the file itself.
+  bool shows_no_sidecar() const { return !is_in_use_ && !sidecars_->has_xml(); }
 
   // None if it is the source that must be asked. An answer lasts as long as this.
   const Answer* answer(const Question& question);
@@ -48,22 +53,25 @@ class LazySource : Pinned {
     std::string name;               // made from all that came before; empty for the first
   };
 
-  std::optional<FileStamp> settled_folder() const;
-  bool stands_alone();
+  bool find_header(const char* const* siblings);
   bool may_answer(const Question& question);
   std::string key_of(const Question& question) const;
   bool note_given(const Answer& answer, const std::string& key);
   const Answer* ask_source(const Question& question, const std::string& key);
   void ask_other_bands(Question question);
-  bool has_room() const;
+  std::int64_t most_bytes() const;
+  bool has_room() const { return header_->bytes() < most_bytes(); }
   bool open_source();
+  bool open_as_it_was();
+  void replay(Period& period);
 
   SourceFile& file_;
   const Format& format_;
+  std::shared_ptr<HeaderNotes> notes_;
+  std::unique_ptr<SidecarWatch> sidecars_;
   std::shared_ptr<Header> header_;
+  std::optional<ChunkStore::Key> key_in_store_;  // none if it stays in this process
   std::optional<HeldFile> held_;
-  CPLStringList siblings_;
-  std::optional<FileStamp> folder_;  // at the open
   std::vector<Period> periods_{1};
   std::unordered_set<const Answer*> given_;
   std::size_t trail_ = 0;  // a hash of all questions so far
@@ -75,6 +83,7 @@ class LazySource : Pinned {
   std::map<int, GDALDataset*> sources_;
   std::map<int, std::unique_ptr<GDALDataset>> lost_;
   bool has_sought_sidecars_ = false;  // as far as stock GDAL would have
+  bool needs_old_xml_ = false;        // until the source has heard what has been answered for it
   bool is_in_use_ = false;            // so that the source may no longer answer as a fresh one does
 };
 

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "gdal_versions.h"
+#include "xml_stand_in.h"
 
 namespace rcache {
 namespace {
@@ -100,6 +101,7 @@ std::optional<Layout> Layout::of(GDALDataset& dataset) {
                 .height = dataset.GetRasterYSize(),
                 .band_count = dataset.GetRasterCount(),
                 .forces_caching = dataset.*&SourceInternals::bForceCachedIO,
+                .has_sought_xml = rcache::has_sought_xml(dataset),
                 .driver = dataset.GetDriver(),
                 .description = dataset.GetDescription()};
   const auto traits = [&](int number) {
@@ -124,7 +126,7 @@ bool Layout::has_the_bands_of(const Layout& other) const {
 
 std::int64_t Answer::bytes() const {
   constexpr std::int64_t kCrsBytes = 16 << 10;
-  std::int64_t sum = 2 * std::int64_t{sizeof(Answer)} + (crs ? kCrsBytes : 0) + (layout ? 512 : 0);
+  std::int64_t sum = 2 * std::int64_t{sizeof(Answer)} + (crs || crs_text ? kCrsBytes : 0) + (layout ? 512 : 0);
   for (int i = 0; i < texts.size(); ++i) sum += 32 + static_cast<std::int64_t>(std::strlen(texts[i]));
   return sum;
 }

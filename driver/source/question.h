@@ -2,12 +2,12 @@
 
 #include <gdal_priv.h>
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace rcache {
 
@@ -20,6 +20,7 @@ struct Layout {
   int block_width = 0;
   int block_height = 0;
   bool forces_caching = false;
+  bool has_sought_xml = false;   // its .aux.xml file
   GDALDriver* driver = nullptr;  // an overview may have none
   std::string description;
 
@@ -39,9 +40,11 @@ using Crs = std::unique_ptr<OGRSpatialReference, ReleaseCrs>;
 struct Answer {
   int code = 0;            // a count, flags, a status, or whether there is a number
   std::uint64_t bits = 0;  // of that number
-  std::vector<double> transform;
+  std::array<double, 6> transform{};
   CPLStringList texts;
-  Crs crs;
+  // A CRS is in one or both forms. Each is made from the other when it is needed, under its header's lock.
+  mutable Crs crs;
+  mutable std::optional<std::string> crs_text;  // empty if no text gives the same CRS again
   std::unique_ptr<Layout> layout;
 
   template <typename Number>

@@ -46,8 +46,15 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   if (holder && holder->empty()) return route;
   // Looking for sidecars would cost requests.
   if (source.slow_to_reach()) return for_one_handle(source);
-  // Asking the driver for all of them makes it read some sooner than it would.
-  const auto sidecars = holder ? file.sidecars({*holder}) : file.sidecars(file.dataset());
+  // Asking the driver for all of them makes it read some sooner than it would, and say only then what is wrong.
+  std::optional<std::vector<SourceKey::File>> sidecars;
+  if (holder) {
+    sidecars = file.sidecars({*holder});
+  } else if (source.path.stays_in_root()) {
+    file.spare_handles().with([&](GDALDataset& spare) { sidecars = file.sidecars(spare); });
+  } else {
+    sidecars = file.sidecars(file.dataset());
+  }
   if (!sidecars) return for_one_handle(source);
   std::ranges::copy(*sidecars, std::back_inserter(route.key.files));
   return route;

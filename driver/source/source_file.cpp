@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "format.h"
+#include "gdal_identity.h"
 #include "gdal_versions.h"
 #include "options.h"
 #include "rcache/fork_gate.h"
@@ -20,8 +21,6 @@ constexpr auto kNetworkOptions =
     std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
                                      "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
 
-thread_local int opens_on_this_thread = 0;
-
 std::string resolved(const std::string& path) {
   if (place_of(path) != Place::kDisk) return without_credentials(path);
   std::error_code error;
@@ -31,27 +30,10 @@ std::string resolved(const std::string& path) {
 
 }  // namespace
 
-GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings) const {
-  struct Inside {
-    Inside() { ++opens_on_this_thread; }
-    ~Inside() { --opens_on_this_thread; }
-  } const inside;
-  // With the very flags of a VRT's open, GDAL would take this one for a loop.
-  const unsigned dropped = kOpenFlagsOfTheWrapper | (asks_for_arrays() ? GDAL_OF_VERBOSE_ERROR : 0U);
-  return GDALDatasetUniquePtr(
-      GDALDataset::Open(name.c_str(), (flags & ~dropped) | GDAL_OF_INTERNAL, drivers.List(), options.List(), siblings));
-}
-
-bool OpenRequest::keeps_everything() const {
-  const ForkGate::Pass pass;
-  return names_the_plugin || !accessor.empty() || *CPLGetConfigOption(kAccessorOption, "") != '\0' ||
-         !store_option().empty();
-}
-
-bool OpenRequest::in_progress() { return opens_on_this_thread > 0; }
-
-SourceFile::SourceFile(OpenRequest request, CacheManager& cache)
+SourceFile::SourceFile(OpenRequest request, CacheManager& cache, const Settings& settings)
     : cache_(cache),
+      store_(settings.store.empty() ? nullptr : settings.open_store()),
+      threads_(settings.threads),
       request_(std::move(request)),
       opened_at_ns_(file_clock_ns()),
       name_(DatasetName::parse(request_.name)),
@@ -73,7 +55,7 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
   const auto start = std::chrono::steady_clock::now();
   const char* const* const siblings =
       info != nullptr && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr;
-  open_raised_messages_ = raises_messages([&] { dataset_ = request_.open(siblings); });
+  open_raised_messages_ = raises_messages([&] { dataset_ = request_.open(siblings, watcher_for(expected)); });
   // One that a driver has kept from the handler still counts as the last.
   open_raised_messages_ |= CPLGetLastErrorType() != CE_None;
   seconds_to_open_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -103,15 +85,18 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
 
 bool SourceFile::recall(const Format& expected, GDALOpenInfo& info, FormatOf format_of) {
   // On a network, GDAL's own look at the file has checked the credentials.
-  const bool is_remote = place_of(name_.path) == Place::kNetwork && info.fpL != nullptr && info.AreSiblingFilesLoaded();
+  const bool is_remote = place_of(name_.path) == Place::kNetwork && info.fpL != nullptr &&
+                         expected.downloads != Format::Downloads::kMayFailSilently;
   if (!is_remote && !name_.on_disk()) return false;
   note_server();
+  // Its driver is about to ask for them.
+  if (is_remote && expected.sidecars == Format::Sidecars::kAtOpen) info.GetSiblingFiles();
   lazy_source_ = LazySource::of(*this, expected, info.AreSiblingFilesLoaded() ? info.GetSiblingFiles() : nullptr);
   const Layout* const layout = lazy_source_ ? lazy_source_->recall_layout() : nullptr;
-  if (layout == nullptr) return false;
+  if (layout == nullptr || format_of(layout->driver->GetDescription()) != &expected) return false;
   driver_ = layout->driver;
   seconds_to_open_ = lazy_source_->seconds_to_open();
-  note_format(*format_of(driver_->GetDescription()));
+  note_format(expected);
   return true;
 }
 
@@ -122,7 +107,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   request.name.replace(request.name.find(name_.spelling, name_.prefix.size()), name_.spelling.size(), path);
   const QuietErrors quiet;
   if (format_->library_shares_files && name_.on_disk()) library_view_.emplace();
-  GDALDatasetUniquePtr dataset = request.open(siblings);
+  GDALDatasetUniquePtr dataset = request.open(siblings, watcher_for(format_));
   if (library_view_) library_view_->opened(name_);
   const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;
   if (!found || !found->has_the_bands_of(layout) || !quiet.messages().empty() ||
@@ -156,6 +141,21 @@ GDALDatasetUniquePtr SourceFile::release() {
 
 std::int64_t SourceFile::decoder_memory() const {
   return lazy_source_ ? lazy_source_->decoder_memory() : decoder_memory_of(*dataset_);
+}
+
+OpenRequest::Look SourceFile::watcher_for(const Format* format) {
+  if (format == nullptr || format->downloads != Format::Downloads::kAreWatched || request_.asks_for_arrays())
+    return nullptr;
+  return [this](GDALOpenInfo& info) {
+    const std::optional<FileStamp> stamp = FileStamp::of(name_.path);
+    if (!stamp || name_.path != info.pszFilename) return;
+    note_server();
+    info.fpL = download_.watch(info.fpL, cache_, {name_.path, *stamp, url_, network_options_}, threads_);
+  };
+}
+
+bool SourceFile::has_seen_every_byte() const {
+  return url_.empty() || format_->downloads == Format::Downloads::kFailLoudly || download_.is_whole();
 }
 
 void SourceFile::note_format(const Format& format) {
@@ -218,7 +218,8 @@ std::string SourceFile::decoder() const {
   CPLStringList open_options(request_.options);
   options.SetNameValue(kThreads, nullptr).SetNameValue(kSidecars, nullptr);
   open_options.SetNameValue("NUM_THREADS", nullptr);
-  return driver_->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' + as_text(open_options);
+  return gdal_identity() + driver_->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' +
+         as_text(open_options);
 }
 
 const std::optional<std::string>& SourceFile::virtual_version() {
@@ -233,7 +234,7 @@ std::shared_ptr<ProductCache> SourceFile::shared_product() {
   std::optional<std::string> version;
   if (name_.on_disk()) {
     // Closing a database's file would drop SQLite's locks on it, and its format tells for itself when it is written to.
-    if (name_.stamp->settle() && (may_be_a_database_ || !name_.stamp->may_change_unseen(name_.path)))
+    if (may_be_a_database_ ? name_.stamp->settle() : name_.stamp->will_show_changes(name_.path))
       version = name_.stamp->text();
   } else if (const std::optional<std::string>& known = virtual_version()) {
     version = name_.path + '\0' + *known;
@@ -274,10 +275,10 @@ std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(const std::vect
   std::vector<SourceKey::File> files;
   for (const std::string& name : names) {
     // Statistics are saved there, and no pixel depends on it but through the nodata value.
-    if (name.ends_with(".aux.xml")) continue;
+    if (name.ends_with(kXmlEnding)) continue;
     const DatasetName file = DatasetName::parse(name);
     if (file.stamp == name_.stamp) continue;
-    if (!file.stamp || !predates_open(*file.stamp)) return std::nullopt;
+    if (!file.stamp || !predates_open(*file.stamp) || !file.stamp->will_show_changes(file.path)) return std::nullopt;
     files.push_back({file.path, file.stamp});
   }
   return files;

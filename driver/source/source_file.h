@@ -14,41 +14,24 @@
 #include "handle_pool.h"
 #include "lazy_source.h"
 #include "library_view.h"
-#include "meeting.h"
+#include "open_request.h"
 #include "quiet_errors.h"
 #include "rcache/product_cache.h"
 #include "server.h"
+#include "settings.h"
 #include "source_key.h"
 #include "use_source_driver.h"
+#include "watched_download.h"
 
 namespace rcache {
 
 struct Format;
 
-// What GDALOpenEx was asked.
-struct OpenRequest {
-  std::string name;
-  unsigned flags = 0;
-  CPLStringList drivers;
-  CPLStringList options;
-  std::string accessor;
-  bool names_the_plugin = false;
-  Meeting meeting;
-
-  // Whether the program has asked for the cache: by the prefix, or at present by an accessor or a store.
-  bool keeps_everything() const;
-  bool asks_for_arrays() const { return (flags & GDAL_OF_MULTIDIM_RASTER) != 0; }
-  // Opens the source itself, as an internal dataset.
-  GDALDatasetUniquePtr open(const char* const* siblings = nullptr) const;
-  // Whether this thread is inside open(), where the plugin must keep out of the way.
-  static bool in_progress();
-};
-
 // The file behind one handle: which version of it was opened, under which settings, and how to open it again.
 class SourceFile : Pinned {
  public:
   // Takes the file's stamp, so it must be made before the source is opened.
-  SourceFile(OpenRequest request, CacheManager& cache);
+  SourceFile(OpenRequest request, CacheManager& cache, const Settings& settings);
   ~SourceFile();
 
   using FormatOf = const Format* (*)(const char* driver);
@@ -64,6 +47,8 @@ class SourceFile : Pinned {
   void closed();
 
   CacheManager& cache() const { return cache_; }
+  // None unless one was named at the open.
+  const std::shared_ptr<ChunkStore>& store() const { return store_; }
   // None unless the source lies on a network.
   Server* server() const { return Server::at(url_); }
   const OpenRequest& request() const { return request_; }
@@ -84,6 +69,8 @@ class SourceFile : Pinned {
   // None if the driver is not one that is wrapped.
   const Format* format() const { return format_; }
   bool open_raised_messages() const { return open_raised_messages_; }
+  // False if a download may have failed without a message, so that the source may be telling less than there is.
+  bool has_seen_every_byte() const;
   double seconds_to_open() const { return seconds_to_open_; }
   // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.
   const char* option_at_open(const char* name) const { return options_at_open_.FetchNameValue(name); }
@@ -146,12 +133,15 @@ class SourceFile : Pinned {
 
  private:
   bool recall(const Format& expected, GDALOpenInfo& info, FormatOf format_of);
+  OpenRequest::Look watcher_for(const Format* format);
   void note_format(const Format& format);
   void note_server();
   void note_files();
   GDALDatasetUniquePtr open_again(bool for_loads) const;
 
   CacheManager& cache_;
+  const std::shared_ptr<ChunkStore> store_;
+  const int threads_;
   OpenRequest request_;
   std::int64_t opened_at_ns_;
   DatasetName name_;
@@ -163,6 +153,7 @@ class SourceFile : Pinned {
   CPLStringList network_options_;
   std::string late_path_;  // under which a lazy source was opened, if that is another
   std::string url_;
+  WatchedDownload download_;
   double seconds_to_open_ = 0;
   std::optional<std::vector<SourceKey::File>> files_;
   std::optional<LibraryView> library_view_;

@@ -30,6 +30,11 @@ struct SourceVariable {
 
   // The source's own, for which it is opened if it is lazy.
   const std::vector<GDALRasterBand*>& bands() const;
+  // The handle's dataset, for its getters: the source, or a wrapper that may know without it. For a path in the root.
+  GDALDataset& shown_root() const { return lazy_level ? *shown->GetDataset() : file->dataset(); }
+  // If not, nothing that those getters have told comes from one.
+  bool may_show_a_sidecar() const { return !lazy_level || !file->lazy_source()->shows_no_sidecar(); }
+
   // Takes the blocks and the type from the bands or the array. False if the type or the shape is not recognised.
   bool describe() { return array ? describe_array() : describe_bands(); }
   bool describe_bands();

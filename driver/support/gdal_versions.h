@@ -2,6 +2,7 @@
 
 // Everything that differs between the GDAL versions that the plugin builds against.
 
+#include <cpl_vsi_virtual.h>
 #include <gdal_pam.h>
 #include <gdal_priv.h>
 #include <gdal_proxy.h>
@@ -10,6 +11,7 @@
 #include <array>
 #include <functional>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "rcache/variable_descriptor.h"
@@ -45,6 +47,10 @@ using OptionList = char**;
 
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
+
+// Older versions fill some of the buffer only: the HDF5 driver where that has gaps, and the TIFF driver's threads where
+// a request lists a band twice.
+constexpr bool kFillsEveryBuffer = RCACHE_GDAL_SINCE(3, 12);
 
 // Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
 constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
@@ -105,6 +111,35 @@ inline void warn_of_pixel_type([[maybe_unused]] GDALRasterBand& band, [[maybe_un
   GDALEnablePixelTypeSignedByteWarning(&band, warns);
 #endif
 }
+
+// A driver that is a plugin may be loaded only when it first opens a file, and its libraries with it.
+inline void load_library_of([[maybe_unused]] GDALDriver& driver) {
+#if RCACHE_GDAL_SINCE(3, 9)
+  driver.GetOpenCallback();
+#endif
+}
+
+// Gives a virtual file one way of reading in every version.
+class ReadOnlyHandle : public VSIVirtualHandle {
+ public:
+#if RCACHE_GDAL_SINCE(3, 13)
+  std::size_t Read(void* data, std::size_t bytes) override { return read({static_cast<std::byte*>(data), bytes}); }
+  std::size_t Write(const void* /*data*/, std::size_t /*bytes*/) override { return 0; }
+#else
+  std::size_t Read(void* data, std::size_t size, std::size_t count) override {
+    return size == 0 ? 0 : read({static_cast<std::byte*>(data), size * count}) / size;
+  }
+  std::size_t Write(const void* /*data*/, std::size_t /*size*/, std::size_t /*count*/) override { return 0; }
+#endif
+#if RCACHE_GDAL_SINCE(3, 10)
+  void ClearErr() override {}
+  int Error() override { return 0; }
+#endif
+
+ protected:
+  // Returns how many bytes there were.
+  virtual std::size_t read(std::span<std::byte> target) = 0;
+};
 
 // Gives the proxy band one way of naming its source, and a block cache of its own, in every version.
 class ProxyBandBase : public GDALProxyRasterBand {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "rcache/pinned.h"
+#include "use_source_driver.h"
 
 namespace rcache {
 
@@ -70,7 +71,7 @@ class HandlePool : Pinned {
     }
     try {
       if (descriptors_each_ > 0 && --spare_descriptors < 0) {
-        throw std::runtime_error("too many spare handles are open");
+        throw UseSourceDriver("too many spare handles are open");
       }
       return open_();
     } catch (...) {

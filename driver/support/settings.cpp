@@ -3,7 +3,6 @@
 #include <cpl_conv.h>
 #include <cpl_multiproc.h>
 #include <cpl_string.h>
-#include <dlfcn.h>
 #include <gdal.h>
 #include <sched.h>
 
@@ -72,15 +71,6 @@ std::string drivers_option() {
   return drivers;
 }
 
-// The code that decodes. Two installations of one GDAL version may have other codecs.
-std::string decoders() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&GDALVersionInfo), &library);
-  std::error_code ignored;
-  return RCACHE_VERSION " " + std::string(GDALVersionInfo("--version")) +
-         std::filesystem::canonical(library.dli_fname == nullptr ? "" : library.dli_fname, ignored).string();
-}
-
 struct Stores {
   std::mutex mutex;  // guards all below
   std::map<std::pair<std::string, std::int64_t>, std::weak_ptr<ChunkStore>> open;
@@ -119,7 +109,7 @@ std::shared_ptr<ChunkStore> Settings::open_store() const {
   if (store.empty()) return stores().latest = nullptr;
   std::weak_ptr<ChunkStore>& known = stores().open[{store, store_limit}];
   stores().latest = known.lock();
-  if (!stores().latest) known = stores().latest = std::make_shared<ChunkStore>(store, store_limit, decoders());
+  if (!stores().latest) known = stores().latest = std::make_shared<ChunkStore>(store, store_limit, RCACHE_VERSION);
   return stores().latest;
 }
 

@@ -1,8 +1,10 @@
 """A file that comes back is opened from its kept header, and its source only when that is needed."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import netCDF4
 import pytest
@@ -158,6 +160,55 @@ def test_a_sidecar_that_comes_under_an_open_handle(tmp_path, asked_before):
     write_sidecar(path, nodata_element(9))
     ours, theirs = ((handle.GetRasterBand(1).GetNoDataValue(), handle.GetMetadataDomainList()) for handle in handles)
     assert ours == theirs
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nc", "a.grb2"])
+def test_a_header_stands_for_an_xml_sidecar_until_that_is_edited(tmp_path, name):
+    def note(dataset):
+        return dataset.GetMetadataItem("NOTE")
+
+    path = write(tmp_path, name)
+    for text in ("old", "new"):
+        write_sidecar(path, f'<Metadata><MDI key="NOTE">{text}</MDI></Metadata>')
+        assert note(cached(path)) == text
+        settle()
+        dataset = recalled(path, lambda handle: (note(handle), told(handle)))
+        assert (note(dataset), told(dataset)) == (text, told(stock(path)))
+        assert is_lazy(dataset)
+
+
+@pytest.mark.parametrize("before", [None, "old"])
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nc", "a.grb2"])
+def test_a_source_that_opens_late_shows_the_sidecar_of_its_handles_open(tmp_path, name, before):
+    def write_note(text):
+        write_sidecar(path, f'<Metadata><MDI key="NOTE">{text}</MDI></Metadata>')
+        settle()
+
+    path = write(tmp_path, name)
+    if before:
+        write_note(before)
+    dataset = recalled(path)
+    told(dataset)
+    write_note("new")
+    dataset.GetMetadataDomainList()
+    assert not is_lazy(dataset)
+    assert dataset.GetMetadataItem("NOTE") == before
+    dataset.SetMetadataItem("WHO", "me")
+    del dataset
+    assert (stock(path).GetMetadataItem("NOTE"), stock(path).GetMetadataItem("WHO")) == (before, "me")
+
+
+def test_a_handle_whose_file_is_replaced_keeps_its_sidecars_beside_that_name(tmp_path):
+    with configured(GDAL_PAM_ENABLED="NO"):
+        gdal.Translate(str(path := tmp_path / "a.tif"), scene(200, 300), options="-co COMPRESS=LZW")
+    settle()
+    dataset = recalled(path)
+    stock(path).BuildOverviews("AVERAGE", [2])
+    Path(shutil.copy(path, tmp_path / "copy")).replace(path)
+    assert dataset.GetRasterBand(1).GetOverviewCount() == 1
+    dataset.SetMetadataItem("WHO", "me")
+    del dataset
+    assert stock(path).GetMetadataItem("WHO") == "me"
 
 
 def test_a_world_file(tmp_path):

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,7 +48,8 @@ def store(tmp_path, configure):
 
 
 def entries(store):
-    return sorted((store / "rcache" / "entries").iterdir())
+    """Those of chunks. A header is smaller than any of them."""
+    return sorted(path for path in (store / "rcache" / "entries").iterdir() if path.stat().st_size > 16384)
 
 
 def size_of(store):
@@ -100,7 +102,7 @@ def test_it_is_private_and_skips_small_chunks_and_private_products(store):
     gdal.FileFromMemBuffer("/vsimem/scene.tif", SCENE.read_bytes())
     cached("RCACHE:/vsimem/scene.tif").ReadRaster()
     gdal.Unlink("/vsimem/scene.tif")
-    assert not store.exists()
+    assert not entries(store)
     assert [read_afresh(SCENE), read_afresh(SCENE)] == [(6, 0), (0, 6)]
     assert {stat.S_IMODE(path.stat().st_mode) for path in [store, *store.rglob("*")]} == {0o600, 0o700}
 
@@ -284,3 +286,25 @@ def test_an_invalidated_file_is_not_taken_from_the_store(tmp_path, store):
     assert [read_afresh(path) for path in paths] == [(2, 0), (2, 0)]
     rcache.invalidate(paths[0])
     assert [read_afresh(path) for path in paths] == [(2, 0), (0, 2)]
+
+
+def test_cached_chunks_are_the_stores_own_files_until_those_are_damaged(tmp_path, store):
+    def mapped():
+        return sum(str(store) in line for line in Path("/proc/self/maps").read_text().splitlines())
+
+    path = tiles(tmp_path / "a.tif", 3)
+    settle()
+    dataset, expected = cached(path), pixels(stock(path))
+    assert (pixels(dataset), mapped()) == (expected, 3)
+    cut, overwritten, removed = entries(store)
+    settle()
+    os.truncate(cut, 5000)
+    with overwritten.open("r+b") as file:
+        file.write(bytes(100))
+    removed.unlink()
+    with counting() as counts:
+        assert pixels(dataset) == expected
+    assert counts.loads == 2
+    rcache.clear()
+    del dataset
+    assert mapped() == 0

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <thread>
@@ -39,6 +40,57 @@ TEST_F(Store, ServesAnotherManagerTheSameVersionOnly) {
   EXPECT_EQ(read_all(source, Scope::kMachine).loads, 64);
   FakeSource other_chunks({512, 512}, {32, 128});
   EXPECT_EQ(read_all(other_chunks, Scope::kMachine).loads, 64);
+}
+
+TEST_F(Store, AnEntryThatIsCutUnderItsReadersIsAMiss) {
+  FakeSource source({512, 512}, {128, 128});
+  CacheManager manager;
+  manager.set_threads(source.threads = 4);
+  const auto store = std::make_shared<ChunkStore>(folder, 4 * kMiB);
+  const auto product = manager.register_product("file", "1", Scope::kMachine);
+  VariableReader reader(product->variable(source, "v"), source);
+  const std::vector<std::int64_t> layers = {0};
+  const Selection all{layers, AxisSelection(0, 512), AxisSelection(0, 512)};
+  const auto read = [&] { check_read(all, [&](const Target& target) { reader.read(all, target, {.store = store}); }); };
+  const auto cut_all = [&](std::uintmax_t size) {
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(folder + "/rcache/entries"))
+      std::filesystem::resize_file(entry, size, ignored);
+  };
+  read();
+  ASSERT_TRUE(MappedFile::any());
+  cut_all(100);
+  read();
+  EXPECT_EQ(manager.statistics().loads, 32);
+
+  const std::jthread vandal([&](const std::stop_token& stop) {
+    for (std::uintmax_t size = 0; !stop.stop_requested(); size = (size + 9001) % (64 * kKiB)) cut_all(size);
+  });
+  for (int round = 0; round < 50; ++round) {
+    manager.clear();
+    read();
+    read();
+  }
+}
+
+TEST_F(Store, LeavesTheProgramsHandlerOfBusErrorsInPlace) {
+  FakeSource source({512, 512}, {64, 64});
+  const sighandler_t own = [](int /*signal*/) {};
+  const sighandler_t before = std::signal(SIGBUS, own);
+  EXPECT_EQ(read_all(source, Scope::kMachine).loads, 64);
+  EXPECT_EQ(std::signal(SIGBUS, before), own);
+}
+
+TEST_F(Store, GivesARecordBackUnlessItIsDamagedOrTooLong) {
+  ChunkStore store(folder, kMiB);
+  const ChunkStore::Key key = store.key_for("record");
+  EXPECT_EQ(store.get(key, 100), std::nullopt);
+  store.put(key, "first");
+  store.put(key, "second");
+  EXPECT_EQ(store.get(key, 100), "second");
+  EXPECT_EQ(store.get(key, 5), std::nullopt);
+  std::filesystem::resize_file(folder + "/rcache/entries/" + key.text(), 20);
+  EXPECT_EQ(store.get(key, 100), std::nullopt);
 }
 
 TEST_F(Store, TakesNothingThatOnlyOneProcessCanIdentify) {

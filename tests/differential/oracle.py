@@ -69,6 +69,13 @@ def only_lacks_repeats(stock, plugin, heard):
     return in_order and lacking.keys() <= heard and has_error(stock) == has_error(plugin)
 
 
+def only_adds_late_repeats(stock, plugin, said):
+    """Whether the plugin's messages are stock's, and repeats of some that libpng prints at each decode."""
+    extra = Counter(aspect_of(plugin, "messages")) - Counter(aspect_of(stock, "messages"))
+    lacking = Counter(aspect_of(stock, "messages")) - Counter(aspect_of(plugin, "messages"))
+    return not lacking and all(text in said and text.startswith("stderr: libpng") for text in extra)
+
+
 def fails_on_other_threads(stock, plugin):
     """A driver takes threads, which print their errors, only if its cache lacks several of a request's blocks."""
     printed = [any(text.startswith("stderr: ERROR") for text in side.messages) for side in (stock, plugin)]
@@ -85,11 +92,14 @@ def differences(stock, plugin, may_lack_repeats):
             break
         if isinstance(got, Death):
             return found if stock_dies else [*found, Difference(step, "death", "goes on", got.reason)]
+        said = set(heard)
         heard.update(aspect_of(got, "messages"))
         for aspect in ("result", "messages", "last_error") if expected.defined else ():
             if aspect_of(expected, aspect) == aspect_of(got, aspect):
                 continue
             if aspect != "result" and may_lack_repeats[step] and fails_on_other_threads(expected, got):
+                continue
+            if aspect == "messages" and any(may_lack_repeats) and only_adds_late_repeats(expected, got, said):
                 continue
             if aspect != "messages" or not (may_lack_repeats[step] and only_lacks_repeats(expected, got, heard)):
                 found.append(Difference(step, aspect, aspect_of(expected, aspect), aspect_of(got, aspect)))
@@ -112,6 +122,12 @@ def is_given(difference, trace):
     """Whether this run of stock says what the plugin said."""
     outcome = outcome_at(trace, difference.step)
     return outcome and difference.aspect != "death" and aspect_of(outcome, difference.aspect) == difference.plugin
+
+
+def fails_alike(difference, stock, plugin):
+    """For a server that refuses both sides. They send other requests, so their errors need only be there."""
+    outcomes = [outcome_at(trace, difference.step) for trace in (stock, plugin)]
+    return difference.aspect in ("messages", "last_error") and all(item and item.last_error for item in outcomes)
 
 
 def unexplained_by_outages(found, plugin, outages):

@@ -110,7 +110,7 @@ class Author:
     def __init__(self, dice, sample, place, server):
         self.dice, self.sample, self.place, self.server = dice, sample, place, server
         self.kind = sample.file.rpartition(".")[2]
-        self.steps, self.handles = [], set()
+        self.steps, self.handles, self.questions = [], set(), []
         self.usual_name = dice.choice(sample.names)
         # Faults take several steps of one sort, so a program keeps coming back to a few choices.
         self.usual_settings = self.draw_settings() | dice.some(0.6, DECISIVE_SETTINGS.get(self.kind, {}))
@@ -259,7 +259,7 @@ class Author:
     def reopen(self, changes):
         """Opens the file again and again for some of the same questions, as a server does."""
         dice = self.dice
-        questions = [self.question() for _ in range(dice.randint(2, 8))]
+        questions = self.questions = self.questions or [self.question() for _ in range(dice.randint(2, 8))]
         settings = dice.pick({}, {}, self.usual_settings)
         for _ in range(dice.randint(3, 6)):
             self.add("open", handle=0, name=self.usual_name, settings=settings)
@@ -405,10 +405,17 @@ def draw(seed, sample):
 
     second = author(dice, sample, place, server)
     second.usual_name = first.usual_name
+    # The store then has a header with the answers to some of those questions.
+    asks_again = first.questions and place == "disk" and Dice(f"{seed} again").chance(0.5)
+    if asks_again:
+        second.dice, second.questions = Dice(f"{seed} again"), first.questions
+        second.reopen(changes=0.1)
+        second.close_all()
+        second.add("configure")
     second.look_afresh()
     second.add("list_files")
 
     settings = [dice.some(0.4, PLUGIN_SETTINGS), dice.some(0.4, PLUGIN_SETTINGS) | {"RCACHE_ACCESSOR": "test"}]
-    if server and server.fails_at:
+    if asks_again or (server and server.fails_at):
         settings[1]["RCACHE_STORE"] = "store"
     return Case(place, server, environment, settings, [first.steps, second.steps])

@@ -375,7 +375,14 @@ class Session:
         gdal.VSICurlClearCache()
 
     def list_files(self):
-        return {path.name: path.read_text() if path.suffix == ".xml" else "" for path in self.work.iterdir()}
+        """GDAL sorts the metadata items of an .aux.xml file when it reads that, so their order means nothing."""
+
+        def sort_items(text):
+            return re.sub(r"(?: *<MDI .*\n)+", lambda items: "".join(sorted(items[0].splitlines(True))), text)
+
+        return {
+            path.name: sort_items(path.read_text()) if path.suffix == ".xml" else "" for path in self.work.iterdir()
+        }
 
 
 def run(folder, sample, place, prefix, steps):

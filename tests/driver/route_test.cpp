@@ -11,7 +11,8 @@ class ArrayRoute : public testing::TestWithParam<bool> {};
 
 TEST_P(ArrayRoute, GivesTheStoredValuesOfANetcdfVariable) {
   GDALAllRegister();
-  SourceFile file(OpenRequest{RCACHE_SAMPLES "/cube.nc", GDAL_OF_MULTIDIM_RASTER}, CacheManager::instance());
+  SourceFile file(OpenRequest{RCACHE_SAMPLES "/cube.nc", GDAL_OF_MULTIDIM_RASTER}, CacheManager::instance(),
+                  Settings::read());
   ASSERT_TRUE(file.open(nullptr, nullptr, find_format));
   SourceVariable variable{
       .file = &file, .format = file.format(), .array = file.dataset().GetRootGroup()->OpenMDArray("temperature")};

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <utility>
 #include <vector>
 
 #include "fuzzer.h"
@@ -22,10 +23,16 @@ void rcache::fuzz(FuzzInput input) {
     check(elements == expected);
   };
   read_and_check();
+  const std::optional<Buffer> mapped = store.map(key, size);
   const std::string entry = "store/rcache/entries/" + key.text();
   if (input.below(4) == 0) std::filesystem::resize_file(entry, static_cast<std::uintmax_t>(input.below(300)));
   const auto position = input.below(300);
   std::fstream(input.below(8) == 0 ? "store/rcache/lock" : entry).seekp(position) << input.rest;
+  bool is_right = true;
+  const auto compare = [&] { is_right = std::ranges::equal(mapped->span(), expected); };
+  // A change within one tick of the clock may leave the file's time, so only a cut is certain to show.
+  const bool was_cut = std::cmp_less(std::filesystem::file_size(entry), size) && input.rest.empty();
+  check(mapped && (!mapped->file()->read(size, compare) || is_right || !was_cut));
   read_and_check();
   check(store.take_warning().empty());
 }

@@ -125,8 +125,13 @@ void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
   // those that the program has read.
   const bool unasked =
       source().format->decoding_may_change_nodata && !source().read_as_at_first.contains(numbers.front());
+  // A lazy source would first be asked all that has been answered for it, for which that driver reads every message.
+  const auto is_costly_to_open = [&] {
+    return source().format->decoding_may_change_nodata && file.open_dataset() == nullptr;
+  };
   as_owner([&] {
-    if (!on_owner_thread() || unasked || source().own_source_read_otherwise || own_source_is_full(grid))
+    if (!on_owner_thread() || unasked || is_costly_to_open() || source().own_source_read_otherwise ||
+        own_source_is_full(grid))
       return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
     const std::vector<GDALRasterBand*>& own = source().bands();
     if (!file.is_trusted()) throw DriverTrouble();

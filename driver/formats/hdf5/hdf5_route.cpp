@@ -121,7 +121,7 @@ void inspect_hdf5(const Inspection& inspection) {
   const Hdf5Id root = session.open();
   if (source.array) return static_cast<void>(inspection.open(root, source.array->GetFullName()));
   // For a file with one image, too, the driver describes the dataset by the image's own name.
-  const std::string selector = DatasetName::parse(source.file->dataset().GetDescription()).selector;
+  const std::string selector = DatasetName::parse(source.shown_root().GetDescription()).selector;
   if (!inspection.open(root, find_hdf5_dataset(root.get(), selector)).valid()) return;
   // HDF-EOS names its axes, and the driver follows their order.
   const Extents& shape = view.variable->stored.shape;
@@ -252,7 +252,7 @@ const Format kNetcdfFormat = {
 const Format kHdf5Format = {
     .route = route_hdf5,
     .sidecars = Format::Sidecars::kLateForOverviews,
-    .arrays = {.are_wrapped = true},
+    .arrays = {.are_wrapped = true, .follow_every_stride = kFillsEveryBuffer},
     .stock = {kHdf5ReadsBandsTogether ? Format::Stock::Blocks::kNone : Format::Stock::Blocks::kSingleLayers,
               kHdf5.cache_bytes, kSlownessOfZlib, true}};
 

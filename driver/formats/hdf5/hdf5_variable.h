@@ -15,8 +15,6 @@
 
 namespace rcache {
 
-constexpr const char* kOtherType = "the driver converts its data type";
-
 // How a netCDF-4 or HDF5 variable is stored: found out once for all handles, from the file's bytes alone.
 struct Hdf5Variable final : ProductNotes {
   enum class Storage : std::uint8_t { kUnknown, kUnfiltered, kFiltered };

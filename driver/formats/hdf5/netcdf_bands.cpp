@@ -77,12 +77,13 @@ std::optional<std::pair<double, double>> valid_range(hid_t dataset, const Source
 
 // The nodata value that the driver writes into pixels: its own, and else 0. It shows one from an .aux.xml file only if
 // it has none of its own.
-std::optional<double> own_nodata(hid_t dataset, GDALRasterBand& band) {
+std::optional<double> own_nodata(hid_t dataset, const SourceVariable& source) {
   int found = FALSE;
-  const double shown = band.GetNoDataValue(&found);
+  const double shown = source.shown->GetNoDataValue(&found);
   if (found == FALSE) return 0.0;
   const char* const name = H5Aexists(dataset, "_FillValue") > 0 ? "_FillValue" : "missing_value";
-  const bool own = !nodata_from_sidecar(band) || !Attribute::of(dataset, name).numbers.empty();
+  const bool own = !source.may_show_a_sidecar() || !nodata_from_sidecar(*source.bands().front()) ||
+                   !Attribute::of(dataset, name).numbers.empty();
   return own ? std::optional(shown) : std::nullopt;
 }
 
@@ -109,13 +110,14 @@ std::string name_of(const Hdf5Id& object) {
 }
 
 // Whether the geotransform can only have come from the coordinates. Then so has the orientation.
-bool geotransform_is_from_coordinates(const SourceFile& file) {
-  GDALDataset& root = file.dataset();
-  for (const char* const* item = root.GetMetadata(); item != nullptr && *item != nullptr; ++item) {
+bool geotransform_is_from_coordinates(const SourceVariable& source) {
+  GDALDataset& root = source.shown_root();
+  for (const char* const* item = root.GetMetadata(""); item != nullptr && *item != nullptr; ++item) {
     const CPLString key = CPLString(std::string(*item, std::strcspn(*item, "="))).tolower();
     if (key.ends_with("#geotransform") || key.ends_with("#northernmost_northing")) return false;
   }
-  return !file.is_edited() && !has_geotransform_from_sidecar(root);
+  return !source.file->is_edited() &&
+         !(source.may_show_a_sidecar() && has_geotransform_from_sidecar(source.file->dataset()));
 }
 
 }  // namespace
@@ -150,13 +152,12 @@ bool may_be_longitude(GDALMajorObject& band) {
 bool bands_come_first(hid_t dataset, const SourceVariable& source) {
   const std::vector<hsize_t> shape = shape_of(dataset);
   if (shape.size() != 3 || shape[0] != shape[1] || shape[1] != shape[2]) return true;
-  const char* const axes_of_bands = source.file->dataset().GetMetadataItem("NETCDF_DIM_EXTRA");
+  const char* const axes_of_bands = source.shown_root().GetMetadataItem("NETCDF_DIM_EXTRA");
   return axes_of_bands != nullptr && !source.file->is_edited() &&
          axes_of_bands == '{' + name_of(coordinate_of(dataset, 0)) + '}';
 }
 
 void find_nodata_rule(hid_t dataset, const SourceVariable& source, Hdf5View& view) {
-  GDALRasterBand& band = *source.bands().front();
   NodataRule rule{source.in_blocks(1).type};
   if (kBytesMayBeSigned && rule.type == ElementType::kUInt8 && source.structure("PIXELTYPE") == "SIGNEDBYTE")
     rule.type = ElementType::kInt8;
@@ -164,7 +165,7 @@ void find_nodata_rule(hid_t dataset, const SourceVariable& source, Hdf5View& vie
     view.obstacle = "the driver reads its signed bytes as unsigned";
     return;
   }
-  const bool floating = GDALDataTypeIsFloating(band.GetRasterDataType()) != 0;
+  const bool floating = GDALDataTypeIsFloating(source.type) != 0;
   auto range = valid_range(dataset, source);
   if (range && rule.type == ElementType::kUInt16 && view.variable->stored.type == ElementType::kInt16) {
     for (double* const end : {&range->first, &range->second}) *end += *end < 0 ? 65536 : 0;
@@ -173,7 +174,7 @@ void find_nodata_rule(hid_t dataset, const SourceVariable& source, Hdf5View& vie
   if (!range && !floating) return;
 
   const auto limits = limits_of(rule.type);
-  const std::optional<double> nodata = limits ? own_nodata(dataset, band) : std::nullopt;
+  const std::optional<double> nodata = limits ? own_nodata(dataset, source) : std::nullopt;
   const auto fits = [&](double value) {
     return value >= limits->first && value <= limits->second && (floating || value == std::round(value));
   };
@@ -192,12 +193,12 @@ void find_nodata_rule(hid_t dataset, const SourceVariable& source, Hdf5View& vie
 }
 
 std::optional<bool> orientation_from_coordinates(hid_t dataset, const SourceVariable& source) {
-  GDALDataset& root = source.file->dataset();
+  GDALDataset& root = source.shown_root();
   const auto rows = static_cast<hsize_t>(root.GetRasterYSize());
   std::array<double, 6> transform{};
   if (rows == 1) return false;
   if (const char* const option = source.file->option_at_open("GDAL_NETCDF_BOTTOMUP")) return CPLTestBool(option);
-  if (GDALGetGeoTransform(&root, transform.data()) != CE_None || !geotransform_is_from_coordinates(*source.file)) {
+  if (GDALGetGeoTransform(&root, transform.data()) != CE_None || !geotransform_is_from_coordinates(source)) {
     return std::nullopt;
   }
   const Hdf5Id coordinate = coordinate_of(dataset, shape_of(dataset).size() - 2);

@@ -10,8 +10,6 @@
 namespace rcache {
 namespace {
 
-constexpr const char* kOtherType = "the driver converts its data type";
-
 void add_codec(const std::string& name, ZarrCoding& coding) {
   using enum Codec;
   constexpr std::array kKnown = {kZstd, kGzip, kBlosc, kLz4, kCrc32c};

@@ -84,7 +84,7 @@ void ZarrDriverProvider::read_with(Handle& handle, const ChunkRegion& chunk, con
                                    std::span<std::byte> target) {
   const std::string path = layout_.file_at(chunk.offsets);
   const SourceKey::File file{path, remote() ? std::nullopt : FileStamp::of(path)};
-  const std::uint64_t version = ZarrVersions::of(file.stamp);
+  const std::uint64_t version = ZarrVersions::of(file.stamp, path);
   if (std::exchange(handle.last_index, chunk.index) == chunk.index && handle.last_version != version)
     handle = std::move(*open_array());
   handle.last_version = version;

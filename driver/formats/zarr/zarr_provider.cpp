@@ -12,7 +12,7 @@ void ZarrProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, co
   std::string path = layout_.file_at(chunk.offsets);
   const std::optional<FileStamp> stamp = FileStamp::of(path);
   if (!stamp && errno != ENOENT) throw UseSourceDriver("a chunk's file cannot be looked at");
-  versions_.note_loaded(chunk.index, ZarrVersions::of(stamp));
+  versions_.note_loaded(chunk.index, ZarrVersions::of(stamp, path));
   if (std::optional<Buffer> stored = stamp ? stored_bytes({std::move(path), *stamp}, chunk) : std::nullopt)
     return notes_->coding.chunks.decode(std::move(*stored), grid, chunk, part, target);
   copy_strided(notes_->facts.fill_value.data(), 0, grid.element_size(), part.elements(), target.data());

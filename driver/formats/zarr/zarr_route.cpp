@@ -1,6 +1,7 @@
 // Chooses how Zarr arrays are read. The variable is the whole array, so the datasets that show one slice each share its
 // chunks.
 
+#include "gdal_identity.h"
 #include "gdal_provider.h"
 #include "options.h"
 #include "zarr_provider.h"
@@ -58,7 +59,7 @@ Route with_product_and_key(const SourceVariable& source, const ZarrLayout& layou
   if (!route.shared) route.product = file.private_product();
   route.key = {.label = "array",
                .part = source.slow_to_reach() ? layout.folder : "",
-               .decoder = GDALGetDataTypeName(source.type) + as_text(file.request().options)};
+               .decoder = gdal_identity() + GDALGetDataTypeName(source.type) + as_text(file.request().options)};
   if (route.shared && source.slow_to_reach()) route.key.files = file.files().value_or(std::vector<SourceKey::File>());
   return route;
 }
@@ -68,7 +69,7 @@ std::string obstacle_to_decoding(const ZarrNotes& notes, const ZarrLayout& layou
   const ZarrCoding& coding = notes.coding;
   if (!coding.obstacle.empty()) return coding.obstacle;
   if (coding.element_size != size_of(stored.type) || (coding.chunks.big_endian && GDALDataTypeIsComplex(type) != 0))
-    return "the driver converts its data type";
+    return kOtherType;
   if (!coding.shard_index && stored.chunk_shape != layout.file_shape) return "its metadata files disagree";
   double bytes = 7.0 / 4 * static_cast<double>(coding.element_size);
   for (const std::int64_t size : stored.chunk_shape) bytes *= static_cast<double>(size);
@@ -111,6 +112,9 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
     route.provider = std::move(by_driver);
     return route;
   }
+  route.key.decoder.clear();
+  route.key.part.assign(reinterpret_cast<const char*>(notes->facts.fill_value.data()), notes->facts.fill_value.size());
+  route.key.part += GDALGetDataTypeName(source.type);
   route.provider = std::make_unique<ZarrProvider>(std::move(*layout), notes);
   route.direct = true;
   route.reason = route.codec;

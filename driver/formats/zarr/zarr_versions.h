@@ -16,8 +16,8 @@ class ZarrVersions : Pinned {
   // The layout must outlive this.
   explicit ZarrVersions(const ZarrLayout& layout) : layout_(layout) {}
 
-  // Each one is new while the file is too new for later edits to show.
-  static std::uint64_t of(const std::optional<FileStamp>& stamp);
+  // For a load. Each one is new while later edits of the file might not show.
+  static std::uint64_t of(const std::optional<FileStamp>& stamp, const std::string& path);
   // As the driver does, each request goes to a chunk's file, unless that is the last one that it has gone to.
   std::uint64_t to_ask_for(const ChunkGrid& grid, std::int64_t index);
   // A load tells which version it has read, and is then asked on the same thread.

@@ -1,0 +1,62 @@
+#include "xml_stand_in.h"
+
+#include <utility>
+
+namespace rcache {
+namespace {
+
+// Names protected members, in order to reach them in the source.
+struct PamInternals : GDALPamDataset {
+  using GDALPamDataset::oOvManager;
+  using GDALPamDataset::PamInitialize;
+  using GDALPamDataset::psPam;
+  using GDALPamDataset::SetPhysicalFilename;
+  using GDALPamDataset::TryLoadXML;
+};
+
+// GDAL works the name out afresh if there is none.
+void name_xml(GDALPamDataset& dataset, const char* path) {
+  if (GDALDatasetPamInfo* const info = dataset.*&PamInternals::psPam)
+    CPLFree(std::exchange(info->pszPamFilename, path == nullptr ? nullptr : CPLStrdup(path)));
+}
+
+}  // namespace
+
+bool has_sought_xml(GDALDataset& dataset) {
+  const auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
+  const GDALDatasetPamInfo* const info = with_xml == nullptr ? nullptr : with_xml->*&PamInternals::psPam;
+  return info != nullptr && info->pszPamFilename != nullptr;
+}
+
+XmlStandIn::XmlStandIn(GDALDataset& dataset, const std::string& contents)
+    : dataset_(dynamic_cast<GDALPamDataset*>(&dataset)),
+      path_(CPLSPrintf("/vsimem/rcache-%p.xml", static_cast<void*>(this))),
+      exists_(!contents.empty()) {
+  if (dataset_ == nullptr) return;
+  (dataset_->*&PamInternals::PamInitialize)();
+  name_xml(*dataset_, path_.c_str());
+  auto* const bytes = reinterpret_cast<GByte*>(const_cast<char*>(contents.data()));
+  if (exists_) VSIFCloseL(VSIFileFromMemBuffer(path_.c_str(), bytes, contents.size(), FALSE));
+}
+
+XmlStandIn::~XmlStandIn() {
+  if (dataset_ == nullptr) return;
+  name_xml(*dataset_, nullptr);
+  if (exists_) VSIUnlink(path_.c_str());
+}
+
+void XmlStandIn::catch_up() {
+  if (dataset_ == nullptr) return;
+  dataset_->SetPamFlags(dataset_->GetPamFlags() & ~(GPF_DISABLED | GPF_DIRTY));
+  if (exists_) (dataset_->*&PamInternals::TryLoadXML)(nullptr);
+}
+
+void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, CPLStringList& siblings) {
+  auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
+  if (with_xml == nullptr) return;
+  (with_xml->*&PamInternals::SetPhysicalFilename)(path.c_str());
+  name_xml(*with_xml, nullptr);
+  if (overviews_too) (with_xml->*&PamInternals::oOvManager).Initialize(with_xml, path.c_str(), siblings.List());
+}
+
+}  // namespace rcache

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <gdal_pam.h>
+
+#include <string>
+
+#include "rcache/pinned.h"
+
+namespace rcache {
+
+// Whether the dataset's driver has looked for its .aux.xml file.
+bool has_sought_xml(GDALDataset& dataset);
+
+// While this lives, a dataset that looks for its .aux.xml file finds what that once held, and not the file as it is.
+class XmlStandIn : Pinned {
+ public:
+  // `contents` are empty for a file that was absent, and must outlive this.
+  XmlStandIn(GDALDataset& dataset, const std::string& contents);
+  ~XmlStandIn();
+
+  // For a dataset whose driver looks at the open, and that has been opened under GDAL_PAM_ENABLED=NO to prevent that.
+  void catch_up();
+
+ private:
+  GDALPamDataset* const dataset_;  // none if it has no such files
+  const std::string path_;
+  const bool exists_;
+};
+
+// Makes a dataset that has been opened by another path look for its sidecars, and save them, beside this one.
+void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, CPLStringList& siblings);
+
+}  // namespace rcache
