@@ -32,6 +32,9 @@ struct Format {
     bool has_one_lock = false;
   };
 
+  static bool never(const DatasetName& /*name*/) { return false; }
+  static bool always(const DatasetName& /*name*/) { return true; }
+
   Route (*route)(const SourceVariable&, const RouteOptions&);
   // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
   // none of the chunks that the driver decodes.
@@ -40,13 +43,14 @@ struct Format {
   const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
-  bool library_shares_files = false;        // see LibraryView
   bool embeds_a_dataset = false;            // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;
   Sidecars sidecars = Sidecars::kUnknown;
   Downloads downloads = Downloads::kMayFailSilently;
+  // For a file under this name. See LibraryView.
+  bool (*library_shares_file)(const DatasetName&) = never;
   // Whether an open could show something else than what is on the disk.
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};

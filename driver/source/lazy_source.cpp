@@ -212,6 +212,15 @@ void LazySource::ask_other_bands(Question question) {
   }
 }
 
+std::optional<bool> LazySource::finding(const std::string& name) {
+  const Answer* const known = header_->find(name);
+  return known == nullptr ? std::nullopt : std::optional(known->code != 0);
+}
+
+void LazySource::keep_finding(const std::string& name, bool is_so) {
+  if (file_.is_trusted() && !file_.is_edited()) header_->keep(name, {is_so ? 1 : 0});
+}
+
 const OGRSpatialReference* LazySource::crs_in(const Answer& answer) {
   Crs& copy = crs_copies_[&answer];
   if (!copy) copy = header_->copy_of_crs(answer);

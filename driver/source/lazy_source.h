@@ -40,6 +40,9 @@ class LazySource : Pinned {
 
   // None if it is the source that must be asked. An answer lasts as long as this.
   const Answer* answer(const Question& question);
+  // Something that has taken the source's pixels to find out, and that holds for every handle with this header.
+  std::optional<bool> finding(const std::string& name);
+  void keep_finding(const std::string& name, bool is_so);
   const OGRSpatialReference* crs_in(const Answer& answer);
   // The source's own dataset, after which nothing more is answered or kept. If that cannot be opened as it was, there
   // is an error, and what stands in for it fails each read.

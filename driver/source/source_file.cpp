@@ -51,7 +51,7 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
   const bool expects_more_opens = may_keep_header && (!request_.meeting.is_first || request_.keeps_everything());
   if (expects_more_opens && recall(*expected, *info, format_of)) return true;
 
-  if (name_.on_disk() && (expected == nullptr || expected->library_shares_files)) library_view_.emplace();
+  if (name_.on_disk() && (expected == nullptr || expected->library_shares_file(name_))) library_view_.emplace();
   const auto start = std::chrono::steady_clock::now();
   const char* const* const siblings =
       info != nullptr && info->AreSiblingFilesLoaded() ? info->GetSiblingFiles() : nullptr;
@@ -71,7 +71,7 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
   note_server();
   note_format(*format);
   may_be_a_database_ = format->is_a_database;
-  if (!format_->library_shares_files || !name_.on_disk()) {
+  if (!format_->library_shares_file(name_) || !name_.on_disk()) {
     library_view_.reset();
   } else {
     // One that is made only now has seen no descriptor being opened, and so stays in doubt.
@@ -106,7 +106,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   OpenRequest request = request_;
   request.name.replace(request.name.find(name_.spelling, name_.prefix.size()), name_.spelling.size(), path);
   const QuietErrors quiet;
-  if (format_->library_shares_files && name_.on_disk()) library_view_.emplace();
+  if (format_->library_shares_file(name_) && name_.on_disk()) library_view_.emplace();
   GDALDatasetUniquePtr dataset = request.open(siblings, watcher_for(format_));
   if (library_view_) library_view_->opened(name_);
   const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;

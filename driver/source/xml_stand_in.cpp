@@ -7,6 +7,7 @@ namespace {
 
 // Names protected members, in order to reach them in the source.
 struct PamInternals : GDALPamDataset {
+  using GDALPamDataset::BuildPamFilename;
   using GDALPamDataset::oOvManager;
   using GDALPamDataset::PamInitialize;
   using GDALPamDataset::psPam;
@@ -14,10 +15,11 @@ struct PamInternals : GDALPamDataset {
   using GDALPamDataset::TryLoadXML;
 };
 
-// GDAL works the name out afresh if there is none.
+// Without a path, it gets its usual name again.
 void name_xml(GDALPamDataset& dataset, const char* path) {
   if (GDALDatasetPamInfo* const info = dataset.*&PamInternals::psPam)
     CPLFree(std::exchange(info->pszPamFilename, path == nullptr ? nullptr : CPLStrdup(path)));
+  if ((dataset.GetPamFlags() & GPF_DISABLED) == 0) (dataset.*&PamInternals::BuildPamFilename)();
 }
 
 }  // namespace

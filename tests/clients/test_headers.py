@@ -13,6 +13,7 @@ from osgeo import gdal
 import rcache
 from make_samples import scene
 from support import (
+    GDAL_VERSION,
     OF_INTERNAL,
     cached,
     configured,
@@ -195,7 +196,8 @@ def test_a_source_that_opens_late_shows_the_sidecar_of_its_handles_open(tmp_path
     assert dataset.GetMetadataItem("NOTE") == before
     dataset.SetMetadataItem("WHO", "me")
     del dataset
-    assert (stock(path).GetMetadataItem("NOTE"), stock(path).GetMetadataItem("WHO")) == (before, "me")
+    if name != "a.nc" or GDAL_VERSION >= (3, 12):  # older netCDF drivers save no metadata there
+        assert (stock(path).GetMetadataItem("NOTE"), stock(path).GetMetadataItem("WHO")) == (before, "me")
 
 
 def test_a_handle_whose_file_is_replaced_keeps_its_sidecars_beside_that_name(tmp_path):

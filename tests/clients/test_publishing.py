@@ -15,6 +15,7 @@ from support import (
     digests_in_a_new_process,
     listening,
     nodata_element,
+    noise,
     settle,
     stock,
     write_sidecar,
@@ -144,3 +145,23 @@ def test_a_zarr_chunk_that_comes_and_goes(tmp_path, opener, at_first):
         old.ReadRaster(0, 0, 1, 1), old.ReadRaster(300, 300, 1, 1)
         toggle()
     assert opener(path).ReadRaster(0, 0, 1, 1)[0] == (0 if at_first == "absent" else 7)
+
+
+@pytest.mark.parametrize("direct", ["YES", "NO"])
+def test_hdf5_under_a_name_for_which_the_library_shows_an_older_file(tmp_path, monkeypatch, configure, direct):
+    def write(path, seed):
+        with h5py.File(path, "w") as file:
+            file.create_dataset("v", data=noise((40, 40), seed=seed), chunks=(20, 20), fletcher32=True)
+        return path
+
+    configure(RCACHE_DIRECT_DECODE=direct)
+    monkeypatch.chdir(tmp_path)
+    path, name = write(tmp_path / "of_2021.h5", 1), 'HDF5:"of_2021.h5"://v'
+    settle()
+    holder = stock(name)
+    holder.ReadRaster()
+    path.write_bytes(write(tmp_path / "new.h5", 2).read_bytes())
+    settle()
+    cached(name).ReadRaster()
+    del holder
+    assert cached(name).ReadRaster() == noise((40, 40), seed=2).tobytes()

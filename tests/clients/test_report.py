@@ -113,7 +113,7 @@ for name in ["a.vrt", "a.png", "a.bmp", "/vsimem/a.tif"] + 3 * ["raw.tif", "thri
     reasons = {(os.path.basename(each["file"]), each["reason"][:18]) for each in report["passed_over"]}
     assert reasons == {
         ("raw.tif", "uncompressed, so a"),
-        ("once.tif", "it was opened once"),
+        ("once.tif", "too little of it w"),
         ("a.png", "RCACHE_DRIVERS lea"),
         ("a.bmp", "the plugin does no"),
         ("a.tif", "a file in memory o"),

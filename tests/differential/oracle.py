@@ -124,6 +124,12 @@ def is_given(difference, trace):
     return outcome and difference.aspect != "death" and aspect_of(outcome, difference.aspect) == difference.plugin
 
 
+def is_spared_the_refusal(difference, stock, plugin, truth):
+    """Whether the plugin gives the true answer, with some of the messages of a stock GDAL that has been refused."""
+    refused, got, true = (outcome_at(trace, difference.step) for trace in (stock, plugin, truth))
+    return refused and got and true and got.result == true.result and set(got.messages) <= set(refused.messages)
+
+
 def fails_alike(difference, stock, plugin):
     """For a server that refuses both sides. They send other requests, so their errors need only be there."""
     outcomes = [outcome_at(trace, difference.step) for trace in (stock, plugin)]

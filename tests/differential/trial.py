@@ -147,11 +147,10 @@ class Trial:
             if found and reference != well:
                 # Where the server refuses stock, the plugin may have the true answer at hand.
                 truth = self.trace(self.stock, FILL, well)
-                found = [
-                    item
-                    for item in found
-                    if not oracle.is_given(item, truth) and not oracle.fails_alike(item, expected, got)
-                ]
+                truth = self.trace(self.stock, FILL, well)
+                found = [item for item in found if not oracle.is_given(item, truth)]
+                found = [item for item in found if not oracle.is_spared_the_refusal(item, expected, got, truth)]
+                found = [item for item in found if not oracle.fails_alike(item, expected, got)]
             if found and has_outage:
                 found = oracle.unexplained_by_outages(found, got, self.outages(requests, found[-1].step + 1))
             if found and confirm:

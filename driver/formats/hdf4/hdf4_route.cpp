@@ -11,6 +11,6 @@ static Route route_hdf4(const SourceVariable& source, const RouteOptions& /*opti
   return through_driver(std::move(route), source, descriptor, GdalProvider::Access::kSerial, kOwnCodec);
 }
 
-const Format kHdf4Format = {.route = route_hdf4, .library_shares_files = true};
+const Format kHdf4Format = {.route = route_hdf4, .library_shares_file = Format::always};
 
 }  // namespace rcache

@@ -95,7 +95,15 @@ void inspect_netcdf(const Inspection& inspection) {
     if (!inspection.may_decode()) return;
     upside_down = orientation_from_coordinates(dataset.get(), source);
   }
-  if (!upside_down) upside_down = orientation_from_pixels(view, source);
+  LazySource* const header = source.lazy_level ? source.file->lazy_source() : nullptr;
+  constexpr const char* kFinding = "is upside down";
+  if (!upside_down && header != nullptr) upside_down = header->finding(kFinding);
+  if (!upside_down) {
+    upside_down = orientation_from_pixels(view, source);
+    file.require_unchanged();
+    if (upside_down && header != nullptr && source.driver_shows_the_file())
+      header->keep_finding(kFinding, *upside_down);
+  }
   view.upside_down = upside_down.value_or(false);
   if (!upside_down) view.obstacle = "it is not certain whether the driver turns it upside down";
 }
@@ -233,8 +241,21 @@ Route route_netcdf(const SourceVariable& source, const RouteOptions& options) {
   return route;
 }
 
+// The driver takes such a name for the first of a family of files. It then has libhdf5 open the file itself, and not
+// through GDAL's virtual files, of which libhdf5 never takes two for the same.
+bool may_begin_a_family(const DatasetName& name) {
+  const std::string& path = name.spelling;
+  return std::ranges::count(path, '0') == 1 || path.contains("0.h5") || path.contains("0.hdf5");
+}
+
+bool hdf5_may_show_another(const SourceFile& file) {
+  return file.name().on_disk() && may_begin_a_family(file.name()) && LibraryView::would_be_older(file.name());
+}
+
 Route route_hdf5(const SourceVariable& source, const RouteOptions& options) {
-  return route_with(inspect_hdf5, kHdf5, /*driver_in_doubt=*/false, source, options);
+  const LibraryView* const view = source.file->library_view();
+  if (view != nullptr && view->is_older()) return Route::bypass("this process has an older version of the file open");
+  return route_with(inspect_hdf5, kHdf5, /*driver_in_doubt=*/!source.driver_shows_the_file(), source, options);
 }
 
 }  // namespace
@@ -244,14 +265,16 @@ const Format kNetcdfFormat = {
     .options_read_at_open =
         "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
         "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
-    .library_shares_files = true,
     .sidecars = Format::Sidecars::kLateForOverviews,
+    .library_shares_file = Format::always,
     .library_may_show_another = netcdf_may_show_another,
     .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true},
     .stock = {Format::Stock::Blocks::kSingleLayers, kNetcdf.cache_bytes, kSlownessOfZlib, true}};
 const Format kHdf5Format = {
     .route = route_hdf5,
     .sidecars = Format::Sidecars::kLateForOverviews,
+    .library_shares_file = may_begin_a_family,
+    .library_may_show_another = hdf5_may_show_another,
     .arrays = {.are_wrapped = true, .follow_every_stride = kFillsEveryBuffer},
     .stock = {kHdf5ReadsBandsTogether ? Format::Stock::Blocks::kNone : Format::Stock::Blocks::kSingleLayers,
               kHdf5.cache_bytes, kSlownessOfZlib, true}};

@@ -51,6 +51,8 @@ TiffDirectory::TiffDirectory(RawFile& file, std::uint64_t offset) : file_(&file)
   }
   // Summing while the samples are copied out saves a pass over them.
   if (leaves_differences()) TIFFSetField(tiff_.get(), TIFFTAG_PREDICTOR, PREDICTOR_NONE);
+  // It does not know GeoTIFF's tags, and the driver has said the rest at its own open.
+  complained_ = false;
 }
 
 bool TiffDirectory::lacks(RawFile& file, std::uint32_t block) {
@@ -70,10 +72,9 @@ Range TiffDirectory::extent_of(RawFile& file, std::uint32_t block) {
 }
 
 bool TiffDirectory::decode(RawFile& file, std::uint32_t block, std::span<std::byte> target, std::int64_t row_bytes) {
-  complained_ = false;
   const auto size = static_cast<tmsize_t>(target.size());
   const Range stored = extent_of(file, block);
-  if (stored.count == 0) return false;
+  if (stored.count == 0 || complained_) return false;
   if (tag<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) {
     const auto read = tiled() ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
     return stored.count >= size && read(tiff_.get(), block, target.data(), size) == size && !complained_;
