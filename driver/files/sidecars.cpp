@@ -30,6 +30,22 @@ std::vector<std::pair<std::string, CPLString>> beginnings_and_endings(const std:
   return names;
 }
 
+// Empty for a folder that is too large to list. The files of one folder are often opened one after another, so each
+// thread keeps its last listing.
+const CPLStringList& names_in(const std::filesystem::path& folder, const std::optional<FileStamp>& stamp) {
+  thread_local struct {
+    std::filesystem::path folder;
+    std::optional<FileStamp> stamp;
+    CPLStringList names;
+  } last;
+  if (folder == last.folder && (last.names.empty() || (stamp && stamp == last.stamp))) return last.names;
+  last.folder = folder;
+  last.stamp = stamp;
+  last.names.Assign(VSIReadDirEx(folder.c_str(), kMostSiblings));
+  if (last.names.size() > kMostSiblings) last.names.Clear();
+  return last.names;
+}
+
 }  // namespace
 
 SidecarsFound sidecars_among(const char* const* names, const std::string& path) {
@@ -54,15 +70,12 @@ SidecarsFound SidecarSearch::find(const std::string& path, const std::optional<F
   if (folder && folder == folder_) return found_;
   folder_ = folder;
   const std::filesystem::path parent = std::filesystem::path(path).parent_path();
-  CPLStringList names(folder_is_large_ ? nullptr : VSIReadDirEx(parent.c_str(), kMostSiblings));
-  folder_is_large_ = names.empty() || names.size() > kMostSiblings;
-  if (folder_is_large_) {
-    names.Clear();
-    for (auto& [beginning, ending] : beginnings_and_endings(path)) {
-      for (const std::string& name :
-           {beginning + CPLString(ending).tolower(), beginning + CPLString(ending).toupper()}) {
-        if (access((parent / name).c_str(), F_OK) == 0) names.AddString(name.c_str());
-      }
+  if (const CPLStringList& listed = names_in(parent, folder); !listed.empty())
+    return found_ = sidecars_among(listed.List(), path);
+  CPLStringList names;
+  for (auto& [beginning, ending] : beginnings_and_endings(path)) {
+    for (const std::string& name : {beginning + CPLString(ending).tolower(), beginning + CPLString(ending).toupper()}) {
+      if (access((parent / name).c_str(), F_OK) == 0) names.AddString(name.c_str());
     }
   }
   return found_ = sidecars_among(names.List(), path);

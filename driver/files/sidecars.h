@@ -28,7 +28,6 @@ class SidecarSearch {
   std::mutex mutex_;  // guards all below
   std::optional<FileStamp> folder_;
   SidecarsFound found_ = SidecarsFound::kNone;  // in that version of the folder
-  bool folder_is_large_ = false;
 };
 
 }  // namespace rcache

@@ -192,6 +192,11 @@ CPLErr CachedDataset::get_geotransform(double* transform) const {
   return static_cast<CPLErr>(known->code);
 }
 
+// A VRT asks this of each of its sources.
+std::int64_t CachedDataset::decoder_memory() const {
+  return own_wrappers_ ? wrappers_.file().decoder_memory() : decoder_memory_of(source());
+}
+
 int CachedDataset::GetGCPCount() {
   const Answer* const known = recall(kGcpCount);
   return known != nullptr ? known->code : GDALProxyDataset::GetGCPCount();

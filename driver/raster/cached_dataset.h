@@ -96,6 +96,7 @@ class CachedDataset final : public ProxyDatasetBase {
   CPLErr IBuildOverviews(const char* method, int level_count, const int* levels, int band_count, const int* bands,
                          GDALProgressFunc progress, void* progress_data, CSLConstList options) override;
   CPLErr get_geotransform(double* transform) const override;
+  std::int64_t decoder_memory() const override;
   int CloseDependentDatasets() override;
   CPLErr changing_overviews(const std::function<CPLErr()>& change) override;
   CPLErr close_source() override;

@@ -63,7 +63,7 @@ class SourceFile : Pinned {
   GDALDataset* open_dataset() const { return dataset_.get(); }
   // None unless its header is kept.
   LazySource* lazy_source() const { return lazy_source_.get(); }
-  // What an open handle needs in order to decode.
+  // What an open handle needs in order to decode. Negative unless its driver tells.
   std::int64_t decoder_memory() const;
   GDALDriver& driver() const { return *driver_; }
   // None if the driver is not one that is wrapped.

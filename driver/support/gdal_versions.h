@@ -96,12 +96,12 @@ inline bool has_geotransform_from_sidecar(GDALDataset& dataset) {
   return with_sidecar != nullptr && with_sidecar->GDALPamDataset::GetGeoTransform(transform) == CE_None;
 }
 
-// What an open handle needs in order to decode, where its driver tells.
+// What an open handle needs in order to decode. Negative unless its driver tells.
 inline std::int64_t decoder_memory_of([[maybe_unused]] GDALDataset& dataset) {
 #if RCACHE_GDAL_SINCE(3, 7)
-  return std::max<std::int64_t>(dataset.GetEstimatedRAMUsage(), 0);
+  return dataset.GetEstimatedRAMUsage();
 #else
-  return 0;
+  return -1;
 #endif
 }
 
@@ -202,7 +202,7 @@ class ProxyDatasetBase : public GDALProxyDataset {
   }
 #endif
 #if RCACHE_GDAL_SINCE(3, 7)
-  GIntBig GetEstimatedRAMUsage() override { return RefUnderlyingDataset()->GetEstimatedRAMUsage(); }
+  GIntBig GetEstimatedRAMUsage() override { return decoder_memory(); }
   bool SetQueryLoggerFunc(GDALQueryLoggerFunc logger, void* data) override {
     return RefUnderlyingDataset()->SetQueryLoggerFunc(logger, data);
   }
@@ -225,6 +225,7 @@ class ProxyDatasetBase : public GDALProxyDataset {
 
  protected:
   virtual CPLErr get_geotransform(double* transform) const = 0;
+  virtual std::int64_t decoder_memory() const = 0;
   virtual CPLErr changing_overviews(const std::function<CPLErr()>& change) = 0;
   // May be called more than once.
   virtual CPLErr close_source() = 0;

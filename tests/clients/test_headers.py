@@ -1,6 +1,7 @@
 """A file that comes back is opened from its kept header, and its source only when that is needed."""
 
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -211,6 +212,22 @@ def test_a_handle_whose_file_is_replaced_keeps_its_sidecars_beside_that_name(tmp
     dataset.SetMetadataItem("WHO", "me")
     del dataset
     assert stock(path).GetMetadataItem("WHO") == "me"
+
+
+def test_a_vrt_reads_cached_pixels_without_opening_its_source(tmp_path):
+    path = write(tmp_path, "a.tif")
+    gdal.BuildVRT(str(tmp_path / "a.vrt"), [str(path)]).FlushCache()
+    text = re.sub("<SourceProperties[^>]*>", "", (tmp_path / "a.vrt").read_text())
+    (tmp_path / "a.vrt").write_text(text)
+    settle()
+    for _ in range(3):
+        mosaic = gdal.Open(str(tmp_path / "a.vrt"))
+        assert pixels(mosaic) == pixels(stock(path))
+        descriptors = [link for link in Path("/proc/self/fd").iterdir() if link.exists() and link.samefile(path)]
+        # The plugin's own is closed on exec, and the driver's is not.
+        is_open = any(os.get_inheritable(int(link.name)) for link in descriptors)
+        del mosaic
+    assert not is_open
 
 
 def test_a_world_file(tmp_path):
