@@ -13,6 +13,7 @@ constexpr std::int64_t kParallelCopyBytes = std::int64_t{2} << 20;
 // A read goes through its chunks this many at a time, so that tiny ones need little memory.
 constexpr std::int64_t kSliceChunks = 8192;
 constexpr int kWaitingThreads = 8;
+constexpr std::int64_t kLargeChunkBytes = std::int64_t{512} << 10;
 
 std::function<void(std::int64_t)> progress_from(std::int64_t done, std::int64_t total, const ReadOptions& options) {
   return [=, &options](std::int64_t more) {
@@ -59,6 +60,9 @@ class Read {
       provider_.prepare();
       provider_.remote() ? fetch_misses() : load_misses_in_company();
     }
+    // Otherwise each worker would keep the memory in which it has decoded what is now mapped.
+    if (missed > 0 && options_.store && grid_.chunk_bytes() >= kLargeChunkBytes && MappedFile::any())
+      Buffer::release_spares();
     if (options_.progress) options_.progress(1);
     return missed;
   }

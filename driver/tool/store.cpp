@@ -24,7 +24,7 @@ Outcome report_after(const std::function<StoreFolder::Usage(StoreFolder&, std::i
   outcome.json.Add("entries", static_cast<GInt64>(usage.entries));
   outcome.json.Add("bytes", static_cast<GInt64>(usage.bytes));
   outcome.json.Add("limit", static_cast<GInt64>(limit));
-  outcome.text = store + ": " + std::to_string(usage.entries) + " chunks, " +
+  outcome.text = store + ": " + std::to_string(usage.entries) + " chunks and headers, " +
                  in_mebibytes(static_cast<double>(usage.bytes)) + " of at most " +
                  in_mebibytes(static_cast<double>(limit)) + '\n';
   return outcome;
