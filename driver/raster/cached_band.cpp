@@ -107,10 +107,10 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
   }
   if (const auto result = read_cached_block(column, row, data)) return *result;
   return by_driver([&](GDALRasterBand& theirs) {
-    if (reader_->has_stood_aside() && get_block(theirs, column, row, data)) return CE_None;
+    if ((reader_->has_stood_aside() || bForceCachedIO != FALSE) && get_block(theirs, column, row, data)) return CE_None;
     const CPLErr result = theirs.ReadBlock(column, row, data);
     // A scan of its own would have left it there, and would not say again what it has said of it.
-    if (result == CE_None && scanning_ && &theirs != &source()) put_block(theirs, column, row, data);
+    if (result == CE_None && scanning_) put_block(theirs, column, row, data);
     return result;
   });
 }

@@ -28,6 +28,14 @@ std::string resolved(const std::string& path) {
   return error ? path : real.string();
 }
 
+// Where they lie, since a driver may keep these lists to itself.
+void rename_in_metadata(GDALDataset& dataset, const std::string& path, const std::string& name) {
+  for (const char* const domain : {"GEOLOCATION", "SUBDATASETS"}) {
+    for (auto** item = const_cast<char**>(dataset.GetMetadata(domain)); item != nullptr && *item != nullptr; ++item)
+      CPLFree(std::exchange(*item, CPLStrdup(CPLString(*item).replaceAll(path, name).c_str())));
+  }
+}
+
 }  // namespace
 
 SourceFile::SourceFile(OpenRequest request, CacheManager& cache, const Settings& settings)
@@ -118,6 +126,8 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   if (path != name_.spelling) {
     late_path_ = path;
     dataset->SetDescription(layout.description.c_str());
+    // Asking other drivers would make them look for sidecars.
+    if (format_->sidecars == Format::Sidecars::kLateForOverviews) rename_in_metadata(*dataset, path, name_.spelling);
   }
   dataset_ = std::move(dataset);
   return true;

@@ -230,6 +230,20 @@ def test_a_vrt_reads_cached_pixels_without_opening_its_source(tmp_path):
     assert not is_open
 
 
+def test_subdatasets_keep_the_name_of_a_file_that_has_been_removed(tmp_path):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        axes = [file.createDimension(name, 4).name for name in "yx"]
+        for name in "uv":
+            file.createVariable(name, "i2", axes)[:] = 1
+    settle()
+    expected = stock(path).GetSubDatasets()
+    for _ in range(2):
+        cached(path)
+    dataset = cached(path)
+    path.unlink()
+    assert dataset.GetSubDatasets() == expected != []
+
+
 def test_a_world_file(tmp_path):
     recalled(path := write(tmp_path, "a.png"))
     (tmp_path / "A.PGW").write_text("2\n0\n0\n-2\n11\n99\n")

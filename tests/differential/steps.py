@@ -337,6 +337,9 @@ class Session:
         # The threads of the JPEG 2000 driver open the file again by its name.
         if way != "rename" or self.file.is_dir() or self.place == "server" or self.file.suffix in JPEG_2000:
             self.stale |= self.handles.keys() | ({"holder"} if self.holders else set())
+        elif self.file.suffix == ".nc" and self.handles:
+            # Stock GDAL shows new handles the old file, which the plugin does only if it has opened the source.
+            self.stale.add("holder")
 
     def toggle_chunk(self, number):
         """Takes a chunk of a Zarr array away, or puts it back."""
