@@ -3,6 +3,7 @@
 #include <memory_resource>
 #include <set>
 
+#include "gdal_versions.h"
 #include "options.h"
 
 namespace rcache {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gdal_versions.h"
+#include "rcache/fork_gate.h"
 #include "remote_ranges.h"
 
 namespace rcache {

@@ -1,5 +1,7 @@
 #include "header.h"
 
+#include <utility>
+
 #include "rcache/fork_gate.h"
 
 namespace rcache {

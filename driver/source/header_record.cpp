@@ -1,8 +1,9 @@
 #include "header_record.h"
 
 #include <array>
-#include <cstring>
+#include <limits>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include "numbers.h"
@@ -30,7 +31,7 @@ struct RecordReader {
   template <typename Number>
   Number take() {
     Number number{};
-    std::memcpy(&number, next(sizeof number).data(), sizeof number);
+    next(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
     return number;
   }
   bool flag() { return take<std::uint8_t>() != 0; }
@@ -124,7 +125,7 @@ Crs crs_from_text(std::string_view text) try {
   RecordReader reader{text};
   Crs crs(new OGRSpatialReference);
   const std::string definition = reader.text();
-  const int code = number_in(definition.c_str());
+  const int code = number_in(definition);
   if ((code > 0 ? crs->importFromEPSG(code) : crs->importFromWkt(definition.c_str())) != OGRERR_NONE) return nullptr;
   crs->SetCoordinateEpoch(reader.take<double>());
   const auto strategy = static_cast<OSRAxisMappingStrategy>(reader.within(0, OAMS_CUSTOM));

@@ -6,7 +6,7 @@
 #include "format.h"
 #include "gdal_identity.h"
 #include "gdal_versions.h"
-#include "xml_stand_in.h"
+#include "old_sidecars.h"
 
 namespace rcache {
 namespace {
@@ -160,6 +160,7 @@ const Answer* LazySource::answer(const Question& question) {
     known = ask_source(question, key);
   } else if (note_given(*known, key)) {
     periods_.back().unheard.push_back(question);
+    has_told_of_overviews_ |= question.is_of_overviews_or_masks();
   }
   if (known != nullptr && known->layout) layouts_[question.level] = known;
   return known;
@@ -261,6 +262,7 @@ bool LazySource::open_as_it_was() {
   if (has_moved)
     move_sidecars(source, name.spelling, format_.sidecars == Format::Sidecars::kLate && !format_.is_a_database,
                   siblings);
+  if (needs_old_xml_ && has_told_of_overviews_) limit_sidecars(source, sidecars_->siblings());
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();
   is_in_use_ |= needs_old_xml_ || !file_.is_trusted();

@@ -85,9 +85,10 @@ class LazySource : Pinned {
   std::list<Answer> not_kept_;
   std::map<int, GDALDataset*> sources_;
   std::map<int, std::unique_ptr<GDALDataset>> lost_;
-  bool has_sought_sidecars_ = false;  // as far as stock GDAL would have
-  bool needs_old_xml_ = false;        // until the source has heard what has been answered for it
-  bool is_in_use_ = false;            // so that the source may no longer answer as a fresh one does
+  bool has_sought_sidecars_ = false;    // as far as stock GDAL would have
+  bool has_told_of_overviews_ = false;  // or of masks, in the place of the source
+  bool needs_old_xml_ = false;          // until the source has heard what has been answered for it
+  bool is_in_use_ = false;              // so that the source may no longer answer as a fresh one does
 };
 
 }  // namespace rcache

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "gdal_versions.h"
-#include "xml_stand_in.h"
+#include "old_sidecars.h"
 
 namespace rcache {
 namespace {

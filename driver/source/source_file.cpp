@@ -31,7 +31,8 @@ std::string resolved(const std::string& path) {
 // Where they lie, since a driver may keep these lists to itself.
 void rename_in_metadata(GDALDataset& dataset, const std::string& path, const std::string& name) {
   for (const char* const domain : {"GEOLOCATION", "SUBDATASETS"}) {
-    for (auto** item = const_cast<char**>(dataset.GetMetadata(domain)); item != nullptr && *item != nullptr; ++item)
+    const char* const* const items = dataset.GetMetadata(domain);
+    for (auto** item = const_cast<char**>(items); item != nullptr && *item != nullptr; ++item)
       CPLFree(std::exchange(*item, CPLStrdup(CPLString(*item).replaceAll(path, name).c_str())));
   }
 }

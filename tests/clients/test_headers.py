@@ -244,6 +244,16 @@ def test_subdatasets_keep_the_name_of_a_file_that_has_been_removed(tmp_path):
     assert dataset.GetSubDatasets() == expected != []
 
 
+@pytest.mark.parametrize("name", ["a.png", "a.jp2", "a.nc"])
+def test_overviews_that_come_after_a_handle_has_counted_them_do_not_show(tmp_path, name):
+    dataset = recalled(path := write(tmp_path, name))
+    count = dataset.GetRasterBand(1).GetOverviewCount()
+    gdal.Translate(f"{path}.ovr", stock(path), options="-of GTiff -outsize 10% 10%")
+    dataset.GetMetadataDomainList()
+    assert dataset.GetRasterBand(1).GetOverviewCount() == count
+    assert f"{path}.ovr" not in dataset.GetFileList()
+
+
 def test_a_world_file(tmp_path):
     recalled(path := write(tmp_path, "a.png"))
     (tmp_path / "A.PGW").write_text("2\n0\n0\n-2\n11\n99\n")

@@ -327,6 +327,8 @@ class Session:
         return result
 
     def replace(self, source, way):
+        if not self.file.exists():  # GDAL 3.6 can remove a GeoPackage
+            raise NoHandleError
         before = self.file.stat()
         put(self.folder / source / self.file.name, self.file, in_place=way != "rename")
         if self.place == "server":

@@ -6,6 +6,8 @@
 
 #include "rcache/pinned.h"
 
+// Shows a source that is opened late the sidecars that its handle had at the open.
+
 namespace rcache {
 
 // Whether the dataset's driver has looked for its .aux.xml file.
@@ -29,5 +31,8 @@ class XmlStandIn : Pinned {
 
 // Makes a dataset that has been opened by another path look for its sidecars, and save them, beside this one.
 void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, CPLStringList& siblings);
+
+// Makes a dataset look for overviews and masks only among these names, whether or not its driver has passed them on.
+void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings);
 
 }  // namespace rcache

@@ -1,4 +1,4 @@
-#include "xml_stand_in.h"
+#include "old_sidecars.h"
 
 #include <utility>
 
@@ -59,6 +59,11 @@ void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews
   (with_xml->*&PamInternals::SetPhysicalFilename)(path.c_str());
   name_xml(*with_xml, nullptr);
   if (overviews_too) (with_xml->*&PamInternals::oOvManager).Initialize(with_xml, path.c_str(), siblings.List());
+}
+
+void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings) {
+  if (auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset))
+    (with_xml->*&PamInternals::oOvManager).TransferSiblingFiles(CSLDuplicate(siblings.List()));
 }
 
 }  // namespace rcache
