@@ -72,7 +72,8 @@ def time_opens(folder: Path, plugin: dict[str, str]) -> None:
             rounds = []
             for _ in range(3):
                 with tempfile.TemporaryDirectory() as store:
-                    sides = [{}] + 2 * [plugin | {"RCACHE_STORE": store}]
+                    stored = plugin | {"RCACHE_STORE": store}
+                    sides: list[dict[str, str]] = [{}, stored, stored]
                     name = pattern.format(folder=folder, url=server.url)
                     rounds.append(
                         [run_python(OPEN_PROGRAM, side | {"no_proxy": "127.0.0.1"}, name)[0] for side in sides]
