@@ -45,7 +45,6 @@ bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
   ArrayRequest request(arguments, source_.axes.shape, &memory);
   if (!request.has_a_plain_buffer() ||
-      (!source_.format->arrays.follow_every_stride && !request.has_a_packed_buffer()) ||
       (request.has_a_step_of_zero() && !source_.format->arrays.repeat_on_a_step_of_zero) ||
       (aside_.is_waiting() && aside_.leaves(request.window())) || !bind() || !converts_as_the_driver(arguments.type)) {
     return false;

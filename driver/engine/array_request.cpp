@@ -67,15 +67,6 @@ bool ArrayRequest::has_a_plain_buffer() const {
   return std::abs(axes_.back().stride) < std::numeric_limits<int>::max();
 }
 
-bool ArrayRequest::has_a_packed_buffer() const {
-  std::int64_t stride = element_size_;
-  for (const Axis& axis : axes_ | std::views::reverse) {
-    if (axis.count > 1 && axis.stride != stride) return false;
-    stride *= axis.count;
-  }
-  return true;
-}
-
 bool ArrayRequest::visit_in_pieces(Axis& axis, std::int64_t piece, std::byte* data, const Visitor& visitor) {
   const Axis whole = axis;
   bool goes_on = true;

@@ -33,8 +33,6 @@ class ArrayRequest {
   // Whether each element has a place of its own in the buffer, so that the order of copying does not matter, and the
   // strides fit GDAL's conversions.
   bool has_a_plain_buffer() const;
-  // Whether the elements follow each other in the buffer, in the array's order.
-  bool has_a_packed_buffer() const;
   // Cuts the request into selections. Tells whether all were visited.
   bool visit(const Visitor& visitor) { return visit_from(data_, visitor); }
 

@@ -1,9 +1,7 @@
 #include "layer_reader.h"
 
 #include <memory_resource>
-#include <set>
 
-#include "gdal_versions.h"
 #include "options.h"
 
 namespace rcache {
@@ -91,11 +89,6 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
     first_read_reaches_ = request.rows.last();
     if (stands_aside(request.rows, request.columns, bands) || !bind() || count_read_otherwise(bands) > 0)
       return std::nullopt;
-    if (!kFillsEveryBuffer && !route_->reads_by_blocks &&
-        std::ranges::adjacent_find(bands, std::greater_equal()) != bands.end() &&
-        std::set(bands.begin(), bands.end()).size() < bands.size()) {
-      return std::nullopt;
-    }
     std::array<std::byte, 256> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);

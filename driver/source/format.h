@@ -20,7 +20,6 @@ struct Format {
     bool are_wrapped = false;
     bool repeat_on_a_step_of_zero = false;
     bool keep_what_is_advised = false;
-    bool follow_every_stride = true;
   };
 
   // What GDAL keeps of this format without the plugin. Only the report's estimate rests on it.

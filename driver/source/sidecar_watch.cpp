@@ -46,7 +46,7 @@ SidecarWatch::SidecarWatch(const SourceFile& file, const Format& format, const c
 std::optional<std::string> SidecarWatch::version_on_disk() {
   const std::string& path = file_.name().path;
   const SidecarsFound found = search_.find(path, folder_);
-  if (is_listed_ && sidecars_among(siblings_.List(), path) > found) return std::nullopt;
+  if (is_listed_ && sidecars_among(siblings_.List(), path) != found) return std::nullopt;
   if (found == SidecarsFound::kNone) return "";
   // A database's driver reads that file again at some questions.
   if (found == SidecarsFound::kOthers || format_.is_a_database) return std::nullopt;

@@ -48,10 +48,6 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
-// Older versions fill some of the buffer only: the HDF5 driver where that has gaps, and the TIFF driver's threads where
-// a request lists a band twice.
-constexpr bool kFillsEveryBuffer = RCACHE_GDAL_SINCE(3, 12);
-
 // Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
 constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
 

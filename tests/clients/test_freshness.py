@@ -3,6 +3,7 @@
 import mmap
 import os
 import shutil
+import zlib
 from pathlib import Path
 
 import h5py
@@ -260,3 +261,16 @@ def test_writes_through_a_memory_mapping_show_although_they_leave_the_file_times
             settle()
             assert pixels(cached(path)) == bytes([value]) * 4096
     assert how(cached(path)).shared == "YES"
+
+
+def test_writes_through_a_memory_mapping_show_in_a_zarr_chunk(tmp_path):
+    options = "-of Zarr -co COMPRESS=ZLIB -co ARRAY_NAME=v"
+    gdal.Translate(str(path := tmp_path / "a.zarr"), str(flat_tiff(tmp_path / "a.tif", 1)), options=options)
+    (chunk := path / "v" / "0.0").write_bytes(zlib.compress(bytes(4096), 0))
+    with chunk.open("r+b") as file:
+        mapping = mmap.mmap(file.fileno(), 0)
+    with mapping:
+        for value in range(2, 6):
+            mapping[:] = zlib.compress(bytes([value]) * 4096, 0)
+            settle()
+            assert pixels(cached(path)) == bytes([value]) * 4096

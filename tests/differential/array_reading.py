@@ -26,6 +26,7 @@ class ArrayHandle:
     array: gdal.MDArray
     dataset: gdal.Dataset | None  # none if the array has outlived it
     fails_backwards: bool = False  # the netCDF driver, when a negative step leaves what it has been advised of
+    ignores_strides: bool = False  # the HDF5 driver of GDAL 3.6, which then writes past the end of the buffer
     RasterCount = RasterXSize = RasterYSize = 0
 
 

@@ -181,11 +181,16 @@ class Session:
         if array is None:
             return None
         self.handles[handle] = array_reading.ArrayHandle(array, None if outlives else dataset)
+        self.handles[handle].ignores_strides = (
+            dataset.GetDriver().ShortName == "HDF5" and int(gdal.VersionInfo()) < 3070000
+        )
         return dataset.GetDriver().ShortName, array_reading.shape_of(array)
 
     def read_array(self, handle, view=None, block=None, steps=(1,), **how):
         array = self._array(handle, view)
         self.outcome.defined &= not (self.handles[handle].fails_backwards and min(steps) < 0)
+        if self.handles[handle].ignores_strides:
+            how.pop("layout", None)
         block = array_reading.find_block(array, block, steps)
         self.outcome.call = str(block)
         return array_reading.read(array, block, **how)

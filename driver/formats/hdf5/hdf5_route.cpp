@@ -275,7 +275,7 @@ const Format kHdf5Format = {
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_shares_file = may_begin_a_family,
     .library_may_show_another = hdf5_may_show_another,
-    .arrays = {.are_wrapped = true, .follow_every_stride = kFillsEveryBuffer},
+    .arrays = {.are_wrapped = true},
     .stock = {kHdf5ReadsBandsTogether ? Format::Stock::Blocks::kNone : Format::Stock::Blocks::kSingleLayers,
               kHdf5.cache_bytes, kSlownessOfZlib, true}};
 
