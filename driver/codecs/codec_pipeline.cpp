@@ -32,9 +32,14 @@ bool inflate_with(decltype(&libdeflate_zlib_decompress) inflate, std::span<const
   return inflate(inflater.get(), from.data(), from.size(), to.data(), to.size(), nullptr) == LIBDEFLATE_SUCCESS;
 }
 
-const CPLCompressor* decompressor_of_gdal(Codec codec) {
-  static const CPLCompressor* const blosc = CPLGetDecompressor("blosc");
-  static const CPLCompressor* const lz4 = CPLGetDecompressor("lz4");
+// A copy, since GDAL frees its own with the driver manager. It has no function if GDAL lacks the codec.
+const CPLCompressor& decompressor_of_gdal(Codec codec) {
+  const auto copy_of = [](const char* name) {
+    const CPLCompressor* const found = CPLGetDecompressor(name);
+    return found == nullptr ? CPLCompressor{} : *found;
+  };
+  static const CPLCompressor blosc = copy_of("blosc");
+  static const CPLCompressor lz4 = copy_of("lz4");
   return codec == Codec::kBlosc ? blosc : lz4;
 }
 
@@ -43,7 +48,7 @@ bool decompress_exactly(Codec codec, std::span<const std::byte> from, std::span<
   if (codec == Codec::kDeflate) return inflate_exactly(from, to);
   if (codec == Codec::kGzip) return inflate_with(libdeflate_gzip_decompress, from, to);
   if (codec == Codec::kZstd) return ZSTD_decompress(to.data(), to.size(), from.data(), from.size()) == to.size();
-  const CPLCompressor& library = *decompressor_of_gdal(codec);
+  const CPLCompressor& library = decompressor_of_gdal(codec);
   const QuietErrors quiet;
   void* place = to.data();
   std::size_t size = to.size();
@@ -78,7 +83,7 @@ const char* name_of(Codec codec) {
 }
 
 bool can_decode(Codec codec) {
-  return (codec != Codec::kBlosc && codec != Codec::kLz4) || decompressor_of_gdal(codec) != nullptr;
+  return (codec != Codec::kBlosc && codec != Codec::kLz4) || decompressor_of_gdal(codec).pfnFunc != nullptr;
 }
 
 DecodedChunk::DecodedChunk(Buffer stored, std::vector<Codec> codecs, const Elements& elements,

@@ -94,6 +94,8 @@ GDALDataset* open(GDALOpenInfo* info, GDALDriver* likely, const Meeting& meeting
   }
 }
 
+std::atomic<bool> gdal_was_torn_down = false;
+
 // No worker may be inside GDAL or a codec while those are torn down.
 void shut_down() { CacheManager::instance().stop_threads(); }
 
@@ -102,6 +104,10 @@ void shut_down() { CacheManager::instance().stop_threads(); }
 
 GDALDataset* rcache_engine_open(GDALOpenInfo& info, GDALDriver* likely, const rcache::Meeting& meeting) {
   [[maybe_unused]] static const int once = std::atexit(rcache::shut_down);
+  // The lock of the block cache goes with the driver manager, and GDAL 3.6 then works without it, on any number of
+  // threads, until this call makes it again.
+  if (rcache::gdal_was_torn_down && rcache::gdal_was_torn_down.exchange(false))
+    GDALRasterBlock::FlushCacheBlock(/*bDirtyBlocksOnly=*/TRUE);
   return rcache::open(&info, likely, meeting);
 }
 
@@ -110,6 +116,7 @@ void rcache_engine_look_at(GDALOpenInfo& info) { rcache::OpenRequest::show(info)
 void rcache_engine_unload() {
   rcache::shut_down();
   rcache::CacheManager::instance().clear();
+  rcache::gdal_was_torn_down = true;
 }
 
 void rcache_engine_report(const char* name, const char* reason) {

@@ -114,7 +114,8 @@ print("advised", flush=True)
     assert run("-c", program, *large, RCACHE_THREADS="4", CPL_DEBUG="ON").stdout == "advised\n"
 
 
-def test_the_driver_manager_can_be_destroyed_and_made_again(large):
+def test_the_driver_manager_can_be_destroyed_and_made_again(large, tmp_path):
+    gdal.Translate(str(zarr := tmp_path / "a.zarr"), str(SCENE), options="-of Zarr -b 1 -co COMPRESS=BLOSC")
     program = """
 import sys, zlib, rcache
 from osgeo import gdal
@@ -125,7 +126,7 @@ for round in range(3):
     gdal.GDALDestroyDriverManager()
     gdal.AllRegister()
 """
-    first, *others = run("-c", program, *large).stdout.splitlines()
+    first, *others = run("-c", program, *large, zarr).stdout.splitlines()
     assert first.endswith("True")
     assert others == [first, first]
 
