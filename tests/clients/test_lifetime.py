@@ -115,7 +115,8 @@ print("advised", flush=True)
 
 
 def test_the_driver_manager_can_be_destroyed_and_made_again(large, tmp_path):
-    gdal.Translate(str(zarr := tmp_path / "a.zarr"), str(SCENE), options="-of Zarr -b 1 -co COMPRESS=BLOSC")
+    codec = "BLOSC" if "blosc" in gdal.GetDriverByName("Zarr").GetMetadataItem("COMPRESSORS") else "ZLIB"
+    gdal.Translate(str(zarr := tmp_path / "a.zarr"), str(SCENE), options=f"-of Zarr -b 1 -co COMPRESS={codec}")
     program = """
 import sys, zlib, rcache
 from osgeo import gdal
