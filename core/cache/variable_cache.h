@@ -39,7 +39,7 @@ class VariableCache {
   VariableCounts counts() const;
   void observe(CountObserver observer);
   // What all handles have done, for Admission and ReadAhead.
-  std::atomic<std::int64_t>& fetches_saved() { return fetches_saved_; }
+  std::atomic<std::int64_t>& loads_saved() { return loads_saved_; }
   std::atomic<std::int64_t>& jumps() { return jumps_; }
   std::atomic<std::int64_t>& elements_left_to_source() { return elements_left_to_source_; }
   // The memory that chunks may fill while this provider loads them.
@@ -70,7 +70,7 @@ class VariableCache {
   WorkerPool& pool_;
   const ChunkGrid grid_;
   const std::uint64_t name_hash_;
-  std::atomic<std::int64_t> fetches_saved_ = 0;  // less what has been loaded on the strength of that
+  std::atomic<std::int64_t> loads_saved_ = 0;  // less what has been loaded on the strength of that
   std::atomic<std::int64_t> jumps_ = 0;
   std::atomic<std::int64_t> elements_left_to_source_ = 0;
   // Guarded by the table's lock.

@@ -112,30 +112,40 @@ std::int64_t ReadAhead::company_for(std::int64_t misses, int threads) const {
 }
 
 void ReadAhead::note_read(std::int64_t hits, bool first_of_its_handle, bool jumps) const {
-  if (!provider_.remote()) return;
-  if (first_of_its_handle) variable_.fetches_saved() += hits;
+  if (first_of_its_handle) variable_.loads_saved() += hits;
   if (jumps && ++variable_.jumps() > std::max(kJumpsThatShowAHabit, grid_.chunk_count() / kChunksPerJump))
-    ++variable_.fetches_saved();
+    ++variable_.loads_saved();
+}
+
+// Those that follow a miss add little to its round trip.
+ReadAhead::Chunks ReadAhead::extras_for(Chunks misses) const {
+  return provider_.fetches_together()
+             ? likely_after(std::move(misses), kExtraBytes / grid_.chunk_bytes(), kExtrasPerFetchSaved)
+             : Chunks();
+}
+
+ReadAhead::Chunks ReadAhead::for_idle_threads(Chunks misses, int threads) const {
+  const std::int64_t width = std::min(threads, provider_.concurrency());
+  const std::int64_t idle = divide_up(std::ssize(misses), width) * width - std::ssize(misses);
+  return idle > 0 && grid_.chunk_bytes() >= kSmallestCompanion ? likely_after(std::move(misses), idle, 1) : Chunks();
 }
 
 // Where handle after handle finds chunks of a variable that fits the budget well, or windows keep jumping about in it,
-// the others will be wanted too.
-// Those that follow a miss add little to its round trip, and the fetches that hits have saved pay for them.
-ReadAhead::Chunks ReadAhead::extras_for(Chunks misses) const {
+// the others will be wanted too. The loads that hits have saved pay for them.
+ReadAhead::Chunks ReadAhead::likely_after(Chunks misses, std::int64_t at_most, std::int64_t per_load_saved) const {
   const std::int64_t count = grid_.chunk_count();
-  if (!provider_.fetches_together() || count > variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes())
-    return {};
+  if (count > variable_.room(provider_) / kAdviceDivisor / grid_.chunk_bytes()) return {};
   const std::int64_t last = misses.back();
   std::ranges::sort(misses);
   const ChunkTable::Lock lock(variable_.table());
-  const std::int64_t most =
-      std::min(variable_.fetches_saved() * kExtrasPerFetchSaved, kExtraBytes / grid_.chunk_bytes());
+  const std::int64_t most = std::min(variable_.loads_saved() * per_load_saved, at_most);
   Chunks extras;
-  for (std::int64_t step = 1; step < std::min(count, 8 * most) && std::ssize(extras) < most; ++step) {
+  for (std::int64_t step = 1; step < std::min(count, 8 * most + kChunksLookedAt) && std::ssize(extras) < most; ++step) {
     const std::int64_t index = (last + step) % count;
-    if (!variable_.holds_any_of(index) && !std::ranges::binary_search(misses, index)) extras.push_back(index);
+    if (!variable_.holds_any_of(index) && !variable_.is_loading(index) && !std::ranges::binary_search(misses, index))
+      extras.push_back(index);
   }
-  variable_.fetches_saved() -= divide_up(std::ssize(extras), kExtrasPerFetchSaved);
+  variable_.loads_saved() -= divide_up(std::ssize(extras), per_load_saved);
   return extras;
 }
 

@@ -25,6 +25,9 @@ class ReadAhead {
   static constexpr std::int64_t kJumpsThatShowAHabit = 4;
   static constexpr std::int64_t kChunksPerJump = 16;
   static constexpr std::int64_t kExtraBytes = std::int64_t{16} << 20;
+  static constexpr std::int64_t kChunksLookedAt = 64;
+  // For a smaller chunk, waking an idle thread would delay the miss by a real share.
+  static constexpr std::int64_t kSmallestCompanion = std::int64_t{256} << 10;
 
   ReadAhead(VariableCache& variable, const CacheDataProvider& provider)
       : variable_(variable), grid_(variable.grid()), provider_(provider) {}
@@ -40,16 +43,20 @@ class ReadAhead {
   bool has_room_for(const Selection& selection) const;
   // How many guessed chunks to load along with misses, on threads that those would leave idle.
   std::int64_t company_for(std::int64_t misses, int threads) const;
-  // Takes note of what speaks for loading more of a remote variable than is asked.
+  // Takes note of what speaks for loading more of a variable than is asked.
   void note_read(std::int64_t hits, bool first_of_its_handle, bool jumps) const;
   // Those to fetch along with the misses of a remote variable.
   Chunks extras_for(Chunks misses) const;
+  // Those to load along with other misses, on the threads that these would leave idle.
+  Chunks for_idle_threads(Chunks misses, int threads) const;
   // Of a stream, the chunks that it passes on its way to this one and that there is room for.
   Range on_the_way_to(std::int64_t index, double chunks_that_fit) const;
   // Each new handle starts a stream from the top. Once one has had to, it goes on to the end, so that no other must.
   Range rest_of_stream(double chunks_that_fit) const;
 
  private:
+  Chunks likely_after(Chunks misses, std::int64_t at_most, std::int64_t per_load_saved) const;
+
   VariableCache& variable_;
   const ChunkGrid& grid_;
   const CacheDataProvider& provider_;

@@ -74,18 +74,22 @@ class Read {
     ChunkRef chunk;
   };
 
+  ReadAhead::Chunks missed_indexes() const {
+    ReadAhead::Chunks indexes;
+    for (const Item* const item : misses_) indexes.push_back(item->want.index);
+    return indexes;
+  }
+
   // Tells a remote provider of the chunks that neither the store nor another thread will supply.
   void fetch_misses() {
     try {
       {
         const ForkGate::Pass pass;
-        std::vector<std::int64_t> missing;
         std::vector<std::int64_t> chunks;
         for (const Item* const item : misses_) {
-          missing.push_back(item->want.index);
           if (!loader_.comes_from_elsewhere(item->want)) chunks.push_back(item->want.index);
         }
-        extras_ = ahead_.extras_for(std::move(missing));
+        extras_ = ahead_.extras_for(missed_indexes());
         std::erase_if(extras_, [&](std::int64_t index) {
           return chunks.empty() || loader_.comes_from_elsewhere(variable_.want_whole(index));
         });
@@ -111,6 +115,8 @@ class Read {
       if (!index) break;
       if (!variable_.has(*index) && !is_missed(*index)) extras_.push_back(*index);
     }
+    if (extras_.empty() && sweep_.along == Sweep::Along::kNothing && provider_.works_unattended())
+      extras_ = ahead_.for_idle_threads(missed_indexes(), threads_);
     load_and_copy_misses(variable_.pool(), threads_);
   }
 

@@ -30,6 +30,8 @@ bool VariableBinding::is_recognised() {
 
 bool VariableBinding::bind() {
   source_.file->note_request();
+  // What stock GDAL gives then depends on what it has downloaded before.
+  if (source_.file->has_lost_its_credentials()) return false;
   if (reader_ && route_->product->removed()) reset();
   if (!route_ || threads_ == 0) {
     const Settings settings = Settings::read();

@@ -38,7 +38,7 @@ class VariableBinding : Pinned {
  protected:
   // Describes the source, once.
   bool is_recognised();
-  // False if every request is the source driver's. Throws for a bad setting.
+  // False if the request is the source driver's, whatever it asks for. Throws for a bad setting.
   bool bind();
   // After a bind(). False if the source driver is to serve the request.
   bool read_selection(const Selection& selection, const Target& target, std::function<void(double)> progress = {});

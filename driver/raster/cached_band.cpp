@@ -61,12 +61,11 @@ BandPath CachedBand::path() const {
   return number() == 1 ? first : first.then({BandPath::Step::Kind::kBand, nBand});
 }
 
+// A driver that fails to save the value may use it all the same.
 CPLErr CachedBand::nodata_changed(CPLErr result) {
-  if (result == CE_None) {
-    InvalidateMaskBand();
-    wrappers_.file().note_edit();
-    reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
-  }
+  if (result == CE_None) InvalidateMaskBand();
+  wrappers_.file().note_edit();
+  reader_->use_source_driver("the nodata value, which drivers fill gaps with, was changed on this handle");
   return result;
 }
 

@@ -42,6 +42,7 @@ struct Format {
   const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
+  bool opens_files_while_reading = false;   // with the credentials of that moment
   bool embeds_a_dataset = false;            // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;

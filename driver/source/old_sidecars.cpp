@@ -15,6 +15,11 @@ struct PamInternals : GDALPamDataset {
   using GDALPamDataset::TryLoadXML;
 };
 
+const GDALDatasetPamInfo* pam_of(GDALDataset& dataset) {
+  const auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
+  return with_xml == nullptr ? nullptr : with_xml->*&PamInternals::psPam;
+}
+
 // Without a path, it gets its usual name again.
 void name_xml(GDALPamDataset& dataset, const char* path) {
   if (GDALDatasetPamInfo* const info = dataset.*&PamInternals::psPam)
@@ -25,9 +30,13 @@ void name_xml(GDALPamDataset& dataset, const char* path) {
 }  // namespace
 
 bool has_sought_xml(GDALDataset& dataset) {
-  const auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
-  const GDALDatasetPamInfo* const info = with_xml == nullptr ? nullptr : with_xml->*&PamInternals::psPam;
+  const GDALDatasetPamInfo* const info = pam_of(dataset);
   return info != nullptr && info->pszPamFilename != nullptr;
+}
+
+std::string physical_file_of(GDALDataset& dataset) {
+  const GDALDatasetPamInfo* const info = pam_of(dataset);
+  return info == nullptr ? "" : info->osPhysicalFilename.c_str();
 }
 
 XmlStandIn::XmlStandIn(GDALDataset& dataset, const std::string& contents)

@@ -13,6 +13,10 @@ namespace rcache {
 // Whether the dataset's driver has looked for its .aux.xml file.
 bool has_sought_xml(GDALDataset& dataset);
 
+// The file beside which the dataset keeps its .aux.xml file, if its driver has named one. Asking for the file list
+// would make it look for sidecars.
+std::string physical_file_of(GDALDataset& dataset);
+
 // While this lives, a dataset that looks for its .aux.xml file finds what that once held, and not the file as it is.
 class XmlStandIn : Pinned {
  public:

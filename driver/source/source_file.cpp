@@ -20,6 +20,9 @@ constexpr const char* kSidecars = "GDAL_PAM_ENABLED";
 constexpr auto kNetworkOptions =
     std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
                                      "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
+constexpr auto kCredentials =
+    std::to_array<const char*>({"GDAL_HTTP_HEADERS", "GDAL_HTTP_HEADER_FILE", "GDAL_HTTP_USERPWD", "GDAL_HTTP_BEARER",
+                                "GDAL_HTTP_COOKIE", "GDAL_HTTP_COOKIEFILE"});
 
 std::string resolved(const std::string& path) {
   if (place_of(path) != Place::kDisk) return without_credentials(path);
@@ -46,7 +49,8 @@ SourceFile::SourceFile(OpenRequest request, CacheManager& cache, const Settings&
       request_(std::move(request)),
       opened_at_ns_(file_clock_ns()),
       name_(DatasetName::parse(request_.name)),
-      spare_handles_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor) {}
+      spare_handles_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor),
+      understudy_([this] { return open_again(/*for_loads=*/true); }, HandleCost::kDescriptor) {}
 
 SourceFile::~SourceFile() {
   if (has_stood_aside && !has_gained) request_.meeting.note_no_gain();
@@ -167,6 +171,13 @@ OpenRequest::Look SourceFile::watcher_for(const Format* format) {
 
 bool SourceFile::has_seen_every_byte() const {
   return url_.empty() || format_->downloads == Format::Downloads::kFailLoudly || download_.is_whole();
+}
+
+bool SourceFile::has_lost_its_credentials() const {
+  if (url_.empty() || (kFilesKeepTheirHttpHeaders && !format_->opens_files_while_reading)) return false;
+  return std::ranges::any_of(kCredentials, [this](const char* name) {
+    return std::strcmp(CPLGetConfigOption(name, ""), network_options_.FetchNameValueDef(name, "")) != 0;
+  });
 }
 
 void SourceFile::note_format(const Format& format) {
@@ -316,6 +327,7 @@ GDALDataset* SourceFile::stand_in() {
 
 void SourceFile::close_further_handles() {
   spare_handles_.clear();
+  understudy_.clear();
   stand_in_.reset();
 }
 

@@ -71,6 +71,8 @@ class SourceFile : Pinned {
   bool open_raised_messages() const { return open_raised_messages_; }
   // False if a download may have failed without a message, so that the source may be telling less than there is.
   bool has_seen_every_byte() const;
+  // Whether the source driver would now send other credentials than those with which it has opened the source.
+  bool has_lost_its_credentials() const;
   double seconds_to_open() const { return seconds_to_open_; }
   // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.
   const char* option_at_open(const char* name) const { return options_at_open_.FetchNameValue(name); }
@@ -105,6 +107,8 @@ class SourceFile : Pinned {
   }
   // Further handles on the source, for worker threads.
   HandlePool<GDALDatasetUniquePtr>& spare_handles() { return spare_handles_; }
+  // One more, for the loads of the handle's own thread. Trouble there leaves the source as stock GDAL would find it.
+  HandlePool<GDALDatasetUniquePtr>& understudy() { return understudy_; }
 
   // A driver that has met trouble may go on to invent pixels without a word, so no chunk is loaded from it again.
   bool is_trusted() const { return trusted_; }
@@ -161,6 +165,7 @@ class SourceFile : Pinned {
   bool version_suits_store_ = false;
   std::shared_ptr<ProductCache> private_product_;
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
+  HandlePool<GDALDatasetUniquePtr> understudy_;
   std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
   std::vector<QuietErrors::Message> unheard_;
   std::atomic<std::thread::id> request_thread_;

@@ -48,6 +48,9 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
+// Whether an open file on a network is known to go on sending the headers of its open.
+constexpr bool kFilesKeepTheirHttpHeaders = RCACHE_GDAL_SINCE(3, 12);
+
 // Whether signed bytes are a Byte band with a PIXELTYPE item. Later versions warn whoever asks for that.
 constexpr bool kBytesMayBeSigned = !RCACHE_GDAL_SINCE(3, 7);
 

@@ -75,6 +75,22 @@ def test_a_damaged_image(tmp_path, capfd, name, options, damage, complaint):
         assert outcome(cached, path, program) == expected[label], label
 
 
+def test_a_damaged_image_saves_the_histogram_that_stock_gdal_saves(tmp_path):
+    def saved(opener):
+        path = tmp_path / f"{opener.__name__}.tif"
+        gdal.Translate(str(path), scene(600, 600, 3, gdal.GDT_Byte), options="-co COMPRESS=JPEG -co TILED=YES")
+        path.write_bytes(with_an_early_end_marker(path.read_bytes()))
+        settle()
+        with listening():
+            dataset = opener(path)
+            dataset.ReadRaster()
+            dataset.GetRasterBand(1).GetHistogram(0, 256, 4, approx_ok=True)
+            dataset = None
+        return path.with_suffix(".tif.aux.xml").read_text()
+
+    assert saved(cached) == saved(stock)
+
+
 @pytest.mark.parametrize(
     ("options", "stored"),
     [

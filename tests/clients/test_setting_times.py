@@ -9,7 +9,7 @@ from osgeo import gdal
 import rcache
 from make_samples import scene
 from servers import FaultyServer
-from support import CUBE, GDAL_VERSION, aged, cached, configured, digest, listening, noise, settle, stock, write_tiff
+from support import CUBE, GDAL_VERSION, aged, cached, configured, counting, digest, listening, noise, settle, stock, write_tiff
 
 TEMPERATURE = ["PDS_PDTN=0", "INPUT_UNIT=K", "PDS_TEMPLATE_ASSEMBLED_VALUES=0 0 2 0 96 0 0 1 0 1 0 0 255 0 0"]
 WINDOWS = [
@@ -81,6 +81,26 @@ def test_tiff_settings_that_choose_how_windows_are_sampled(tmp_path, setting, va
     with FaultyServer(tmp_path) as server:
         name = f"{server.url}/a.tif" if remote else path
         assert sampled(cached, name) == sampled(stock, name)
+
+
+@pytest.mark.parametrize("name", ["a.zarr", "a.jp2"])
+def test_a_driver_that_opens_files_as_it_reads_loses_the_headers_of_the_open(tmp_path, configure, name):
+    configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")
+    options = ["BLOCKSIZE=256,256"] if name == "a.zarr" else ["BLOCKXSIZE=256", "BLOCKYSIZE=256", "QUALITY=100"]
+    gdal.Translate(str(tmp_path / name), scene(512, 512, 1, gdal.GDT_Byte), creationOptions=options)
+    for path in tmp_path.rglob("*"):
+        aged(path)
+
+    def read(opener, url):
+        gdal.VSICurlClearCache()
+        with configured(GDAL_HTTP_HEADERS="Authorization: Bearer secret"):
+            dataset = opener(f'ZARR:"{url}"' if name == "a.zarr" else url)
+        with listening() as messages, counting() as counts:
+            return digest(dataset.ReadRaster(256, 256, 99, 99)), messages, counts
+
+    with FaultyServer(tmp_path) as server:
+        server.token = "secret"
+        assert read(cached, f"{server.url}/{name}") == read(stock, f"{server.url}/{name}")
 
 
 @pytest.mark.parametrize("later", [None, "Authorization: Bearer another"], ids=["unset", "changed"])

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from osgeo import gdal, ogr
 
-from support import cached, counting, how, noise, pixels, settle, stock
+from support import cached, counting, how, listening, noise, pixels, settle, stock
 
 TILES = 3 * 2
 
@@ -114,3 +114,17 @@ def test_vector_layers_stay_usable(tmp_path):
     with counting() as counts:
         assert pixels(both) == pixels(cached(path))
     assert counts.loads == TILES
+
+
+def test_a_nodata_value_that_cannot_be_saved_is_used_all_the_same(tmp_path, opener):
+    source = gdal.GetDriverByName("MEM").Create("", 40, 30, 1, gdal.GDT_Int16)
+    source.GetRasterBand(1).Fill(32767)
+    source.SetGeoTransform([1e6, 10, 0, 5e6, 0, -10])
+    gdal.Translate(str(path := tmp_path / "a.gpkg"), source)
+    settle()
+    band = (dataset := opener(path)).GetRasterBand(1)
+    assert (band.ReadAsArray() == 32767).all()
+    with listening():
+        band.SetNoDataValue(7)
+    dataset.FlushCache()
+    assert (band.ReadAsArray() == 7).all()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import GDAL_VERSION, cached, counting, how, listening, noise, pixels, settle, stock
+from support import GDAL_VERSION, cached, counting, how, listening, noise, pixels, settle, stock, write_tiff
 
 VALUES = noise((20, 30), "float32")
 CHUNK, CHUNKS = (8, 16), 6
@@ -111,3 +111,15 @@ def test_shards(tmp_path, location, endian):
     dataset = cached(tmp_path / "a.zarr")
     assert pixels(dataset) == pixels(stock(tmp_path / "a.zarr")) == expected.tobytes()
     assert how(dataset).read_method == "DIRECT"
+
+
+def test_a_read_does_not_settle_which_mask_file_there_is(tmp_path):
+    def flags(opener):
+        path = write_with_gdal(tmp_path / f"{opener.__name__}.zarr", "COMPRESS=ZLIB")
+        dataset = opener(path)
+        pixels(dataset)
+        mask = write_tiff(tmp_path / f"{path.name}.msk", np.zeros(VALUES.shape, "u1"))
+        gdal.Open(str(mask), gdal.GA_Update).SetMetadataItem("INTERNAL_MASK_FLAGS_1", str(gdal.GMF_PER_DATASET))
+        return dataset.GetRasterBand(1).GetMaskFlags()
+
+    assert flags(cached) == flags(stock)

@@ -49,9 +49,23 @@ TEST_F(ReadAheadRules, CompanyFillsTheThreads) {
 TEST_F(ReadAheadRules, ExtrasArePaidForByTheFetchesThatHitsHaveSaved) {
   EXPECT_EQ(ahead_.extras_for({98}), Chunks());
   handle_.read({0}, {0, 1}, {64, 1});
-  handle_.variable().fetches_saved() = 1;
+  handle_.variable().loads_saved() = 1;
   EXPECT_EQ(ahead_.extras_for({0, 98}), (Chunks{99, 2, 3, 4}));
   EXPECT_EQ(ahead_.extras_for({50}), Chunks());
+}
+
+TEST_F(ReadAheadRules, IdleThreadsLoadOneLargeChunkForEachThatAHitHasSaved) {
+  FakeSource source({1024, 1024}, {256, 256});
+  source.threads = 4;
+  FakeHandle handle(manager_, "large chunks", source);
+  const ReadAhead ahead(handle.variable(), source);
+  EXPECT_EQ(ahead.for_idle_threads({5}, 4), Chunks());
+  ahead.note_read(4, /*first_of_its_handle=*/true, /*jumps=*/false);
+  EXPECT_EQ(ahead.for_idle_threads({4, 5}, 2), Chunks());
+  EXPECT_EQ(ahead.for_idle_threads({5}, 4), (Chunks{6, 7, 8}));
+  EXPECT_EQ(ahead.for_idle_threads({15}, 4), Chunks{0});
+  handle_.variable().loads_saved() = 1;
+  EXPECT_EQ(ahead_.for_idle_threads({5}, 2), Chunks());
 }
 
 TEST_F(ReadAheadRules, AStreamKeepsWhatHalfOfTheRoomHolds) {

@@ -74,8 +74,9 @@ def read(array, block, buffer_type=None, layout=None):
         "reversed": lambda: np.flip(whole),
         "transposed": lambda: whole.reshape(count[::-1]).T,
     }[layout]()
-    done = array.ReadAsArray(start, count, step, buf_obj=view)
-    return None if done is None else Pixels(whole.tobytes(), gdal.GetDataTypeName(data_type))
+    # ReadAsArray would hide a failure.
+    failed = gdal_array.MDArrayIONumPy(False, array, view, start, step, gdal.ExtendedDataType.Create(data_type))
+    return None if failed else Pixels(whole.tobytes(), gdal.GetDataTypeName(data_type))
 
 
 def describe(array):

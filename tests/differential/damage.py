@@ -17,6 +17,13 @@ def flip(dice, data):
     return f"a bit of byte {place} flipped"
 
 
+def deflate_with_a_break(data, place):
+    """libtiff leaves out a run that would cross the end of its block, and stock GDAL shows stale memory for it."""
+    deflater = zlib.compressobj()
+    parts = deflater.compress(data[:place]), deflater.flush(zlib.Z_FULL_FLUSH), deflater.compress(data[place:])
+    return b"".join(parts) + deflater.flush()
+
+
 def resize_chunk(dice, data):
     """Puts a zlib stream that inflates to another length in the place of one."""
     starts = [match.start() for match in re.finditer(rb"\x78[\x01\x5e\x9c\xda]", data)]
@@ -28,7 +35,7 @@ def resize_chunk(dice, data):
             continue
         # libhdf5 reads past the end of a chunk that is too short.
         wrong = dice.pick(length + 1, length * 2, *([] if b"\x89HDF" in data[:1024] else [length // 2]))
-        stream = zlib.compress((b"\x11\x22\x33" * wrong)[:wrong])
+        stream = deflate_with_a_break((b"\x11\x22\x33" * wrong)[:wrong], length)
         room = len(data) - start - len(inflater.unused_data)
         if inflater.eof and len(stream) <= room:
             data[start : start + (room if room == len(data) else len(stream))] = stream

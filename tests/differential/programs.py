@@ -327,8 +327,6 @@ class ArrayAuthor(Author):
         match dice.pick(*["read"] * 12, "advise", "advise", "array_statistics", "array_as_bands", "describe_array"):
             case "read":
                 how = dice.some(0.4, {"buffer_type": BUFFER_TYPES, "layout": ["gaps", "reversed", "transposed"]})
-                if self.sample.damage:
-                    how.pop("layout", None)  # with a buffer of the program's, the bindings hide that a read has failed
                 steps = dice.pick((1,), (1, 2, 7), (1, 1, -1, -3, 2), (1, 1, 0))
                 self.add("read_array", handle=handle, view=view, block=block, steps=steps, **how)
             case "advise" if not self.sample.damage:

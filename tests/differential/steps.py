@@ -61,6 +61,10 @@ def without_addresses(text):
     return re.sub(unset + r"|thread \d+|time = .*|at scanline \d+|at row \d+, col \d+", "...", text.strip())
 
 
+def is_of_netcdf_driver(handle):
+    return isinstance(handle, gdal.Dataset) and handle.GetDriver().ShortName == "netCDF"
+
+
 @contextmanager
 def configured(settings):
     before = {key: gdal.GetThreadLocalConfigOption(key) for key in settings}
@@ -344,7 +348,7 @@ class Session:
         # The threads of the JPEG 2000 driver open the file again by its name.
         if way != "rename" or self.file.is_dir() or self.place == "server" or self.file.suffix in JPEG_2000:
             self.stale |= self.handles.keys() | ({"holder"} if self.holders else set())
-        elif self.file.suffix == ".nc" and self.handles:
+        elif (self.file.suffix == ".nc" and self.handles) or any(map(is_of_netcdf_driver, self.handles.values())):
             # Stock GDAL shows new handles the old file, which the plugin does only if it has opened the source.
             self.stale.add("holder")
 

@@ -9,6 +9,7 @@ namespace {
 
 // Opening a spare handle that is quicker than this is always worth it.
 constexpr double kQuickOpenSeconds = 0.001;
+constexpr int kDescriptorsForWorkers = 12;
 
 // Decoders work on wider numbers than they give, in several arrays.
 std::int64_t heap_bytes_for(const ChunkGrid& grid) {
@@ -75,76 +76,101 @@ GdalProvider::GdalProvider(const Route& route, const SourceVariable& source, Var
       descriptor_(std::move(descriptor)),
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
-      gaps_(route.gaps) {}
+      gaps_(route.gaps),
+      has_understudy_(route.shared && access != Access::kSerial && !remote() && !source.format->keeps_what_it_decodes &&
+                      spare_descriptors > kDescriptorsForWorkers) {}
 
 void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto load = [&](const Bands& bands) { load_from(bands, grid, chunk, part, target); };
+  if (!on_owner_thread() || !load_by_understudy(load)) {
+    as_owner([&] {
+      if (may_use_own_source(grid, chunk)) return load_by_own_source(load);
+      source().file->spare_handles().with([&](GDALDataset& spare) { load(twins_in(spare)); });
+    });
+  }
+  if (access_ == Access::kStream) next_row_ = chunk.rows().start + part.rows.end();
+  seconds_decoding_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+bool GdalProvider::load_by_understudy(const Load& load) try {
+  if (!has_understudy_ || !source().file->is_trusted()) return false;
+  source().file->understudy().with([&](GDALDataset& understudy) {
+    const Bands bands = twins_in(understudy);
+    as_owner([&] { load(bands); });
+  });
+  return true;
+} catch (const DriverTrouble&) {
+  source().file->distrust();
+  throw;
+} catch (const UseSourceDriver&) {
+  return has_understudy_ = false;
+}
+
+void GdalProvider::load_by_own_source(const Load& load) {
+  const Bands& own = source().bands();
+  if (!source().file->is_trusted()) throw DriverTrouble();
+  try {
+    load(own);
+  } catch (const DriverTrouble& trouble) {
+    source().file->spoil(trouble.messages);
+    throw;
+  }
+  ++own_loads_;
+}
+
+bool GdalProvider::may_use_own_source(const ChunkGrid& grid, const ChunkRegion& chunk) const {
+  if (!on_owner_thread() || source().own_source_read_otherwise || own_source_is_full(grid)) return false;
+  // The GRIB driver tells another nodata value of a band that it has decoded, so the handle's own source decodes only
+  // those that the program has read. A lazy source would first be asked all that has been answered for it, for which
+  // that driver reads every message.
+  return !source().format->decoding_may_change_nodata ||
+         (source().read_as_at_first.contains(static_cast<int>(chunk.layers.front() + 1)) &&
+          source().file->open_dataset() != nullptr);
+}
+
+void GdalProvider::load_from(const Bands& bands, const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                             std::span<std::byte> target) const {
+  bool has_gaps = false;
+  if (gaps_) {
+    require_clean([&] {
+      has_gaps = note_gaps(grid, chunk, bands);
+      return true;
+    });
+  }
+  // What the handle's own source says of its sidecars is for the program to hear.
+  if (has_gaps) gaps_->values();
+  require_clean([&] { return (!has_gaps || gaps_->are_the_same_in(bands)) && read_from(bands, chunk, part, target); });
+}
+
+bool GdalProvider::read_from(const Bands& bands, const ChunkRegion& chunk, const Box& part,
+                             std::span<std::byte> target) const {
   const Range rows{chunk.rows().start + part.rows.start, part.rows.count};
   const Range columns{chunk.columns().start + part.columns.start, part.columns.count};
   std::vector<int> numbers;
   for (std::int64_t layer = part.layers.start; layer < part.layers.end(); ++layer) {
     numbers.push_back(static_cast<int>(chunk.layers[static_cast<std::size_t>(layer)] + 1));
   }
-  const auto read_from = [&](const std::vector<GDALRasterBand*>& bands) {
-    GDALRasterBand& first = *bands[static_cast<std::size_t>(numbers.front() - 1)];
-    int width = 0;
-    int height = 0;
-    first.GetBlockSize(&width, &height);
-    // Libraries leave the target as it is where a chunk is absent and has no fill value.
-    std::ranges::fill(target, std::byte{});
-    if (access_ != Access::kStream && chunk.layers.size() == 1 && height == 1 && width == first.GetXSize() &&
-        columns.count == width) {
-      return read_rows(first, rows, target);
-    }
-    // Before, since nothing vouches for what earlier reads have left. An interleaved source leaves blocks of the other
-    // bands too.
-    const auto drop_all = [&] {
-      for (const std::int64_t layer : chunk.layers) drop_blocks(*bands[static_cast<std::size_t>(layer)], rows, columns);
-    };
-    drop_all();
-    const bool succeeded = read_window(first, bands.size() == 1, numbers, rows, columns, target.data());
-    drop_all();
-    return succeeded;
+  GDALRasterBand& first = *bands[static_cast<std::size_t>(numbers.front() - 1)];
+  int width = 0;
+  int height = 0;
+  first.GetBlockSize(&width, &height);
+  // Libraries leave the target as it is where a chunk is absent and has no fill value.
+  std::ranges::fill(target, std::byte{});
+  if (access_ != Access::kStream && chunk.layers.size() == 1 && height == 1 && width == first.GetXSize() &&
+      columns.count == width) {
+    return read_rows(first, rows, target);
+  }
+  // Before, since nothing vouches for what earlier reads have left. An interleaved source leaves blocks of the other
+  // bands too.
+  const auto drop_all = [&] {
+    for (const std::int64_t layer : chunk.layers) drop_blocks(*bands[static_cast<std::size_t>(layer)], rows, columns);
   };
-
-  SourceFile& file = *source().file;
-  const auto start = std::chrono::steady_clock::now();
-  const auto load_from = [&](const std::vector<GDALRasterBand*>& bands) {
-    bool has_gaps = false;
-    if (gaps_) {
-      require_clean([&] {
-        has_gaps = note_gaps(grid, chunk, bands);
-        return true;
-      });
-    }
-    // What the handle's own source says of its sidecars is for the program to hear.
-    if (has_gaps) gaps_->values();
-    require_clean([&] { return (!has_gaps || gaps_->are_the_same_in(bands)) && read_from(bands); });
-  };
-  // The GRIB driver tells another nodata value of a band that it has decoded, so the handle's own source decodes only
-  // those that the program has read.
-  const bool unasked =
-      source().format->decoding_may_change_nodata && !source().read_as_at_first.contains(numbers.front());
-  // A lazy source would first be asked all that has been answered for it, for which that driver reads every message.
-  const auto is_costly_to_open = [&] {
-    return source().format->decoding_may_change_nodata && file.open_dataset() == nullptr;
-  };
-  as_owner([&] {
-    if (!on_owner_thread() || unasked || is_costly_to_open() || source().own_source_read_otherwise ||
-        own_source_is_full(grid))
-      return file.spare_handles().with([&](GDALDataset& spare) { load_from(twins_in(spare)); });
-    const std::vector<GDALRasterBand*>& own = source().bands();
-    if (!file.is_trusted()) throw DriverTrouble();
-    try {
-      load_from(own);
-    } catch (const DriverTrouble& trouble) {
-      file.spoil(trouble.messages);
-      throw;
-    }
-    next_row_ = rows.end();
-    ++own_loads_;
-  });
-  seconds_decoding_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  drop_all();
+  const bool succeeded = read_window(first, bands.size() == 1, numbers, rows, columns, target.data());
+  drop_all();
+  return succeeded;
 }
 
 // Spare handles are told to keep nothing. On a network, opening one would take too long.
@@ -155,7 +181,7 @@ bool GdalProvider::own_source_is_full(const ChunkGrid& grid) const {
 }
 
 // A spare handle finds the sidecars of its own moment.
-std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
+GdalProvider::Bands GdalProvider::twins_in(GDALDataset& spare) const {
   const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
   const auto has_same_sidecars = [&] {
     const auto sidecars = source().file->sidecars(spare);
@@ -163,7 +189,7 @@ std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
     return sidecars && std::ranges::all_of(std::span(key().files).subspan(source().file->files()->size()), is_listed);
   };
   const bool key_has_files = !key().files.empty();
-  std::vector<GDALRasterBand*> twins = source().twins_in(spare);
+  Bands twins = source().twins_in(spare);
   if (twins.empty() || (!source().path.stays_in_root() && !remote() && !(key_has_files && has_same_sidecars()))) {
     throw UseSourceDriver("a spare handle shows other bands");
   }
@@ -171,8 +197,7 @@ std::vector<GDALRasterBand*> GdalProvider::twins_in(GDALDataset& spare) const {
 }
 
 // Tells whether there are any. The region may span several chunks.
-bool GdalProvider::note_gaps(const ChunkGrid& grid, const ChunkRegion& region,
-                             const std::vector<GDALRasterBand*>& bands) const {
+bool GdalProvider::note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const Bands& bands) const {
   GDALRasterBand& band = *bands[static_cast<std::size_t>(region.layers.front())];
   const Range rows = grid.rows().chunks_of(region.rows());
   const Range columns = grid.columns().chunks_of(region.columns());

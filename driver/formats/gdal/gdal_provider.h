@@ -9,7 +9,8 @@
 
 namespace rcache {
 
-// Gets chunks from the source driver: from the handle's own source, and on workers from spare handles.
+// Gets chunks from the source driver. Workers use spare handles. The handle's thread uses the file's understudy where
+// that is quick to open, and else the handle's own source.
 class GdalProvider : public DriverCaller {
  public:
   enum class Access : std::uint8_t {
@@ -37,13 +38,24 @@ class GdalProvider : public DriverCaller {
   std::optional<std::int64_t> next_row() const override;
 
  private:
-  std::vector<GDALRasterBand*> twins_in(GDALDataset& spare) const;
+  using Bands = std::vector<GDALRasterBand*>;
+  using Load = std::function<void(const Bands&)>;
+
+  // False if there is none to be had.
+  bool load_by_understudy(const Load& load);
+  void load_by_own_source(const Load& load);
+  bool may_use_own_source(const ChunkGrid& grid, const ChunkRegion& chunk) const;
   bool own_source_is_full(const ChunkGrid& grid) const;
-  bool note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const std::vector<GDALRasterBand*>& bands) const;
+  Bands twins_in(GDALDataset& spare) const;
+  void load_from(const Bands& bands, const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
+                 std::span<std::byte> target) const;
+  bool read_from(const Bands& bands, const ChunkRegion& chunk, const Box& part, std::span<std::byte> target) const;
+  bool note_gaps(const ChunkGrid& grid, const ChunkRegion& region, const Bands& bands) const;
 
   const VariableDescriptor descriptor_;
   const Access access_;
   const std::shared_ptr<Gaps> gaps_;
+  bool has_understudy_;
   std::int64_t next_row_ = 0;
   std::int64_t own_loads_ = 0;
   std::atomic<double> seconds_decoding_ = 0;

@@ -265,6 +265,7 @@ const Format kNetcdfFormat = {
     .options_read_at_open =
         "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
         "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
+    .opens_files_while_reading = true,
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_shares_file = Format::always,
     .library_may_show_another = netcdf_may_show_another,

@@ -17,6 +17,7 @@ const Format kNitfFormat = {.route = route_nitf,
                             .options_read_at_open =
                                 "GDAL_JPEG_TO_RGB JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT NITF_OPEN_UNDERLYING_DS "
                                 "NITF_SAR_AS_COMPLEX_TYPE USE_OPENJPEG_SINGLE_TILE_OPTIM",
+                            .opens_files_while_reading = true,
                             .embeds_a_dataset = true};
 
 }  // namespace rcache

@@ -122,7 +122,7 @@ std::optional<ZarrLayout> as_gdal_tells(const GDALMDArray& array, const std::str
 
 }  // namespace
 
-std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::string& first_listed_file) {
+std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::string& drivers_file) {
   std::error_code error;
   if (!fs::is_directory(name.path, error)) return std::nullopt;
   const fs::path root = (fs::path(name.path) / "x").parent_path();
@@ -139,8 +139,8 @@ std::optional<ZarrLayout> ZarrLayout::find(const DatasetName& name, const std::s
   if (found.size() != 1) return std::nullopt;
   ZarrLayout& layout = found.front();
   if (!complete(layout, fields) ||
-      (!first_listed_file.empty() && fs::is_regular_file(first_listed_file, error) &&
-       !fs::equivalent(fs::absolute(first_listed_file, error).parent_path(), layout.folder, error))) {
+      (!drivers_file.empty() && fs::is_regular_file(drivers_file, error) &&
+       !fs::equivalent(fs::absolute(drivers_file, error).parent_path(), layout.folder, error))) {
     return std::nullopt;
   }
   place_in(root, layout);

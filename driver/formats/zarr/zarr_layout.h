@@ -27,8 +27,9 @@ struct ZarrLayout {
   bool version_2 = false;
   bool one_row = false;  // the array has one axis; the shapes here have a row axis before it
 
-  // None unless the name leads to exactly one array, laid out in a known way.
-  static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& first_listed_file);
+  // None unless the name leads to exactly one array, laid out in a known way. `drivers_file` is the metadata file
+  // that the driver has read, if it tells.
+  static std::optional<ZarrLayout> find(const DatasetName& name, const std::string& drivers_file);
   // The same through GDAL, for a tree on a network or in an archive. It names no files.
   static std::optional<ZarrLayout> find_in(GDALGroup& root, const DatasetName& name);
   // The same for an array that has been opened under that name, wherever it lies.

@@ -3,6 +3,7 @@
 
 #include "gdal_identity.h"
 #include "gdal_provider.h"
+#include "old_sidecars.h"
 #include "options.h"
 #include "zarr_provider.h"
 
@@ -36,10 +37,7 @@ std::optional<ZarrLayout> layout_of(const SourceVariable& source) {
   const CPLStringList& options = file.request().options;
   if (!source.path.stays_in_root() || options.FindName("DIM_X") >= 0 || options.FindName("DIM_Y") >= 0)
     return std::nullopt;
-  if (file.name().on_disk()) {
-    const CPLStringList listed(file.dataset().GetFileList());
-    return ZarrLayout::find(file.name(), listed.empty() ? "" : listed[0]);
-  }
+  if (file.name().on_disk()) return ZarrLayout::find(file.name(), physical_file_of(file.dataset()));
   const QuietErrors quiet;
   const GDALDatasetUniquePtr tree = open_zarr_tree(file.name().path, file);
   const std::shared_ptr<GDALGroup> root = tree ? tree->GetRootGroup() : nullptr;
@@ -125,6 +123,7 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
 }  // namespace
 
 const Format kZarrFormat = {.route = route_zarr,
+                            .opens_files_while_reading = true,
                             .arrays = {.are_wrapped = true, .keep_what_is_advised = true},
                             .stock = {Format::Stock::Blocks::kNone, 0, 120}};
 
