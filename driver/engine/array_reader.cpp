@@ -40,7 +40,7 @@ bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
   std::unique_lock file_lock(file_mutex_);
   // The driver keeps the last thing that it has decoded, under whichever value.
   if (source_.late_option_has_changed()) source_.file->distrust();
-  if (!source_.file->is_trusted() || (route_ && route_->mode == Route::Mode::kBypass)) return false;
+  if (!source_.file->is_trusted() || is_bypassed()) return false;
   std::array<std::byte, 256> stack;
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
   ArrayRequest request(arguments, source_.axes.shape, &memory);

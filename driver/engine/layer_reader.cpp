@@ -63,7 +63,12 @@ CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span
     as_at_first.emplace(source_.late_option);
   const auto messages = CPLGetErrorCounter();
   const CPLErr result = call();
-  if (messages != CPLGetErrorCounter()) source_.file->distrust();
+  if (messages != CPLGetErrorCounter()) {
+    source_.file->distrust();
+    // What the driver says of a failed block next time depends on what it has been asked in between.
+    if (result == CE_Failure && CPLGetLastErrorNo() != CPLE_UserInterrupt && !is_bypassed())
+      give_up("the source driver has failed to read some of it");
+  }
   source_.own_source_read_otherwise |= source_.late_option_has_changed();
   return result;
 }

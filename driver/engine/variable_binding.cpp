@@ -30,15 +30,16 @@ bool VariableBinding::is_recognised() {
 
 bool VariableBinding::bind() {
   source_.file->note_request();
-  // What stock GDAL gives then depends on what it has downloaded before.
-  if (source_.file->has_lost_its_credentials()) return false;
+  // From then on, what stock GDAL gives depends on which refusals it remembers.
+  if (!is_bypassed() && source_.file->has_lost_its_credentials())
+    give_up("its credentials have changed since the open");
   if (reader_ && route_->product->removed()) reset();
   if (!route_ || threads_ == 0) {
     const Settings settings = Settings::read();
     take(settings);
     if (!route_) bind_to_route(settings);
   }
-  return route_->mode != Route::Mode::kBypass;
+  return !is_bypassed();
 }
 
 void VariableBinding::bind_to_route(const Settings& settings) {
@@ -138,7 +139,7 @@ void VariableBinding::give_up(const std::string& reason) {
 }
 
 void VariableBinding::flush() {
-  if (!route_ || route_->mode == Route::Mode::kBypass) return;
+  if (!route_ || is_bypassed()) return;
   if (!route_->key.files.empty() && !source_.slow_to_reach() && route_->key.is_unchanged()) return;
   source_.file->drop_private_product();
   reset();

@@ -38,8 +38,10 @@ class VariableBinding : Pinned {
  protected:
   // Describes the source, once.
   bool is_recognised();
-  // False if the request is the source driver's, whatever it asks for. Throws for a bad setting.
+  // False if every request is the source driver's. Throws for a bad setting.
   bool bind();
+  bool is_bypassed() const { return route_ && route_->mode == Route::Mode::kBypass; }
+  void give_up(const std::string& reason);
   // After a bind(). False if the source driver is to serve the request.
   bool read_selection(const Selection& selection, const Target& target, std::function<void(double)> progress = {});
   // After a bind() that has given a reader. False if the budget has no room for it.
@@ -55,7 +57,6 @@ class VariableBinding : Pinned {
 
  private:
   void bind_to_route(const Settings& settings);
-  void give_up(const std::string& reason);
   void take(const Settings& settings);
   std::string accessor() const;
   void advise_on_budget();

@@ -82,7 +82,8 @@ const std::string& SourceVariable::traits() const {
     for (const std::int64_t size : axes.shape) text += ' ' + std::to_string(size);
     return text;
   }
-  text = path.stays_in_root() ? "" : structure("NBITS") + structure("SOURCE_COLOR_SPACE");
+  // Asking a database's driver would change what it saves at the close.
+  if (!path.stays_in_root() && !format->is_a_database) text = structure("NBITS") + structure("SOURCE_COLOR_SPACE");
   // Only this tells a TIFF's mask of 0 and 1 from one of 0 and 255.
   if (path.passes_a_mask() && structure("NBITS") == "1") text += std::to_string(shown->GetColorInterpretation());
   if (format->is_a_database) {
