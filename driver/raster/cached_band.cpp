@@ -100,6 +100,7 @@ CPLErr CachedBand::CreateMaskBand(int flags) {
 }
 
 CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
+  has_had_blocks_ = true;
   if (scanning_) {
     if (scanned_block_) FlushBlock(scanned_block_->first, scanned_block_->second, FALSE);
     scanned_block_ = {column, row};

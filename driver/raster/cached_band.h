@@ -25,6 +25,7 @@ class CachedBand final : public ProxyBandBase {
   // Among the reader's bands, from 1.
   int number() const { return reader_->source().band_count > 1 ? nBand : 1; }
   BandPath path() const;
+  bool has_had_blocks() const { return has_had_blocks_; }
 
   const char* GetDescription() const override;
   void SetDescription(const char* text) override { source().SetDescription(text); }
@@ -103,6 +104,7 @@ class CachedBand final : public ProxyBandBase {
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
   bool nodata_is_settled_ = false;
+  bool has_had_blocks_ = false;
   bool scanning_ = false;
   std::optional<std::pair<int, int>> scanned_block_;
 };

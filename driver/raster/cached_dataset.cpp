@@ -286,6 +286,18 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   return reader->on_own_source([&] { return by_driver(source()); }, numbers);
 }
 
+CPLErr CachedDataset::by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
+                                const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) {
+  if (readers_.size() != 1 || bands.empty()) return here();
+  // Blocks that stock GDAL would find in its cache must not be decoded again.
+  const auto has_blocks = [](GDALRasterBand* band) { return static_cast<CachedBand*>(band)->has_had_blocks(); };
+  if (first_reader()->caches(rows, columns, bands) ||
+      std::ranges::any_of(std::span(papoBands, static_cast<std::size_t>(nBands)), has_blocks))
+    return here();
+  wrappers_.mirror_overview_switches();
+  return first_reader()->on_own_source(there, bands);
+}
+
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
                                  GDALDataType type, int band_count, int* bands, OptionList options) {
   if (readers_.size() == 1 && band_count > 0 && (bands != nullptr || band_count <= nBands)) {

@@ -99,6 +99,8 @@ class CachedDataset final : public ProxyDatasetBase {
   std::int64_t decoder_memory() const override;
   int CloseDependentDatasets() override;
   CPLErr changing_overviews(const std::function<CPLErr()>& change) override;
+  CPLErr by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
+                   const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) override;
   CPLErr close_source() override;
   std::unique_ptr<GDALDataset> open_again() const override;
 

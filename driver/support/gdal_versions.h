@@ -14,6 +14,7 @@
 #include <span>
 #include <utility>
 
+#include "rcache/box.h"
 #include "rcache/variable_descriptor.h"
 
 #define RCACHE_GDAL_SINCE(major, minor) (GDAL_VERSION_NUM >= GDAL_COMPUTE_VERSION(major, minor, 0))
@@ -226,6 +227,9 @@ class ProxyDatasetBase : public GDALProxyDataset {
   virtual CPLErr get_geotransform(double* transform) const = 0;
   virtual std::int64_t decoder_memory() const = 0;
   virtual CPLErr changing_overviews(const std::function<CPLErr()>& change) = 0;
+  // For a read under GDAL_FORCE_CACHING: by the wrapper's blocks, or by the source's.
+  virtual CPLErr by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
+                           const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) = 0;
   // May be called more than once.
   virtual CPLErr close_source() = 0;
   // None for a dataset that cannot be opened by name.
@@ -242,6 +246,20 @@ class ProxyDatasetBase : public GDALProxyDataset {
   }
 
 #if RCACHE_GDAL_SINCE(3, 10)
+  // The proxy's own would always go past the cache.
+  CPLErr BlockBasedRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
+                            int buffer_height, GDALDataType type, int band_count, const int* bands,
+                            GSpacing pixel_space, GSpacing line_space, GSpacing band_space,
+                            GDALRasterIOExtraArg* extra) override {
+    const auto call = [&](const auto& method) {
+      return method(direction, x, y, width, height, data, buffer_width, buffer_height, type, band_count, bands,
+                    pixel_space, line_space, band_space, extra);
+    };
+    return by_blocks(
+        {y, height}, {x, width}, {bands, static_cast<std::size_t>(band_count)},
+        [&] { return call([this](auto... arguments) { return GDALDataset::BlockBasedRasterIO(arguments...); }); },
+        [&] { return call([this](auto... arguments) { return GDALProxyDataset::BlockBasedRasterIO(arguments...); }); });
+  }
   // GDAL's own would open the source without the cache.
   std::unique_ptr<GDALDataset> Clone(int scope, bool can_share_state) const override {
     return CanBeCloned(scope, can_share_state) ? open_again() : nullptr;

@@ -170,3 +170,12 @@ def test_forced_caching_counts_when_the_overview_file_is_opened(tmp_path):
                 return dataset.GetRasterBand(1).ReadRaster(0, 336, 518, 2, 259, 1, resample_alg=gdal.GRIORA_Average)
 
     assert halved(cached) == halved(stock)
+
+
+def test_forced_caching_does_not_lead_past_the_cache(configure):
+    configure(GDAL_FORCE_CACHING="YES")
+    with counting() as first:
+        assert cached(CUBE).ReadRaster() == stock(CUBE).ReadRaster()
+    with counting() as second:
+        assert cached(CUBE).ReadRaster(buf_xsize=30, buf_ysize=20) == stock(CUBE).ReadRaster(buf_xsize=30, buf_ysize=20)
+    assert (first.loads, second.loads) == (18, 0)
