@@ -15,6 +15,8 @@ bool ArrayReader::is_worth_having() {
 }
 
 bool ArrayReader::converts_as_the_driver(GDALDataType type) const {
+  // The netCDF driver converts in place, which spoils some values of a complex type.
+  if (type != source_.type && GDALDataTypeIsComplex(type) != 0) return false;
   if (type == source_.type || route_->conversions == Route::Conversions::kAll) return true;
   const auto is_usual = [](ElementType element) {
     return element <= ElementType::kFloat64 && element != ElementType::kFloat16;

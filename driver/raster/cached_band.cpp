@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cached_dataset.h"
+#include "on_behalf.h"
 #include "wrappers.h"
 
 namespace rcache {
@@ -75,6 +76,11 @@ CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read)
     return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
   }
   return on_own_source([&] { return read(source()); });
+}
+
+CPLErr CachedBand::saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>& work) {
+  return by_driver(
+      [&](GDALRasterBand& theirs) { return on_behalf_of(source(), theirs, [&] { return work(theirs); }); });
 }
 
 CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
@@ -208,14 +214,8 @@ CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double
 CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
                                      GDALProgressFunc progress, void* progress_data) {
   if (!scans_the_cache(approximate)) {
-    return by_driver([&](GDALRasterBand& theirs) {
-      const CPLErr result = theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
-      if (result != CE_None || &theirs == &source()) return result;
-      for (const char* const name : {"APPROXIMATE", "MINIMUM", "MAXIMUM", "MEAN", "STDDEV", "VALID_PERCENT"}) {
-        const std::string item = std::string("STATISTICS_") + name;
-        source().SetMetadataItem(item.c_str(), theirs.GetMetadataItem(item.c_str()));
-      }
-      return result;
+    return saved_by_driver([&](GDALRasterBand& theirs) {
+      return theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
     });
   }
   return scan([&] {
@@ -235,7 +235,7 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
   const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
   const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *
                        GDALGetDataTypeSizeBytes(eDataType);
-  if (!scans_the_cache(FALSE) || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return by_driver(body);
+  if (!scans_the_cache(FALSE) || 2 * bytes > static_cast<double>(GDALGetCacheMax64())) return saved_by_driver(body);
   // A histogram asks for it before the first pixel is decoded.
   if (reader_->source().format->decoding_may_change_nodata) source().GetNoDataValue(nullptr);
   std::vector<std::byte> pixels(static_cast<std::size_t>(bytes / static_cast<double>(columns * rows)));
@@ -246,7 +246,7 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
     if (read_cached_block(column, row, pixels.data()) != CE_None) break;
     put_block(source(), column, row, pixels.data());
   }
-  const CPLErr result = by_driver(body);
+  const CPLErr result = saved_by_driver(body);
   while (lent-- > 0) source().FlushBlock(static_cast<int>(lent % columns), static_cast<int>(lent / columns), FALSE);
   return result;
 }
@@ -256,9 +256,7 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
   settle_nodata();
   if (approximate != FALSE) GetOverviewCount();
   const auto compute = [&](GDALRasterBand& theirs) {
-    const CPLErr result =
-        theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
-    return result == CE_None && &theirs != &source() ? source().SetDefaultHistogram(min, max, buckets, counts) : result;
+    return theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
   };
   // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
   double ignored = 0;
@@ -267,7 +265,7 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
   const bool lend = approximate == FALSE && source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved,
                                                                          FALSE, nullptr, nullptr) != CE_None;
   CPLFree(saved);
-  return lend ? lend_blocks(compute) : by_driver(compute);
+  return lend ? lend_blocks(compute) : saved_by_driver(compute);
 }
 
 CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,

@@ -75,16 +75,19 @@ def test_a_damaged_image(tmp_path, capfd, name, options, damage, complaint):
         assert outcome(cached, path, program) == expected[label], label
 
 
-def test_a_damaged_image_saves_the_histogram_that_stock_gdal_saves(tmp_path):
+@pytest.mark.parametrize("mode", ["rb", "ab"])
+def test_a_damaged_image_saves_the_histogram_that_stock_gdal_saves(tmp_path, mode):
     def saved(opener):
         path = tmp_path / f"{opener.__name__}.tif"
         gdal.Translate(str(path), scene(600, 600, 3, gdal.GDT_Byte), options="-co COMPRESS=JPEG -co TILED=YES")
         path.write_bytes(with_an_early_end_marker(path.read_bytes()))
         settle()
-        with listening():
+        # A file with a writer is not shared, so that its handle's own source meets the damage.
+        with listening(), path.open(mode):
             dataset = opener(path)
             dataset.ReadRaster()
             dataset.GetRasterBand(1).GetHistogram(0, 256, 4, approx_ok=True)
+            dataset.GetRasterBand(2).ComputeStatistics(False)
             dataset = None
         return path.with_suffix(".tif.aux.xml").read_text()
 
