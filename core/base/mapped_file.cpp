@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "fork_gate.h"
+#include "nanoseconds.h"
 
 namespace rcache {
 namespace {
@@ -26,8 +27,6 @@ thread_local int guards_on_this_thread = 0;
 std::mutex guard_mutex;  // guards the next two
 int guarded_threads = 0;
 struct sigaction programs_handler;
-
-std::int64_t in_nanoseconds(const timespec& time) { return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec; }
 
 }  // namespace
 
@@ -81,7 +80,7 @@ std::unique_ptr<MappedFile> MappedFile::of(int descriptor, const struct stat& st
   if (start == MAP_FAILED) return nullptr;
   auto file = std::make_unique<MappedFile>(std::span(static_cast<std::byte*>(start), size), std::move(path),
                                            std::move(is_sound));
-  file->checked_version_ = in_nanoseconds(status.st_ctim);
+  file->checked_version_ = nanoseconds(status.st_ctim);
   const auto check = [&file] {
     std::ranges::copy(file->mapping_.last(kChecksumBytes), file->checksum_.begin());
     if (!file->is_sound_(file->mapping_)) file->is_lost_ = true;
@@ -109,8 +108,7 @@ bool MappedFile::read(std::int64_t bytes, const std::function<void()>& use) {
   use();
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  const bool looks =
-      tick_of_last_look_.exchange(in_nanoseconds(now)) != in_nanoseconds(now) || bytes >= kBytesWorthALook;
+  const bool looks = tick_of_last_look_.exchange(nanoseconds(now)) != nanoseconds(now) || bytes >= kBytesWorthALook;
   if (!std::ranges::equal(mapping_.last(kChecksumBytes), checksum_) || (looks && !is_unchanged_on_disk()))
     is_lost_ = true;
   return !is_lost_;
@@ -120,7 +118,7 @@ bool MappedFile::read(std::int64_t bytes, const std::function<void()>& use) {
 bool MappedFile::is_unchanged_on_disk() {
   struct stat status{};
   stat(path_.c_str(), &status);
-  const std::int64_t version = in_nanoseconds(status.st_ctim);
+  const std::int64_t version = nanoseconds(status.st_ctim);
   if (version == checked_version_) return true;
   if (!is_sound_(mapping_)) return false;
   checked_version_ = version;

@@ -12,16 +12,13 @@
 #include <filesystem>
 #include <thread>
 
+#include "rcache/nanoseconds.h"
+
 namespace rcache {
 namespace {
 
-constexpr std::int64_t kSecond = 1'000'000'000;
 // Two of the kernel's longest.
 constexpr std::int64_t kLongestWait = kSecond / 50;
-
-std::int64_t nanoseconds(const timespec& time) {
-  return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * kSecond) + time.tv_nsec;
-}
 
 // The last moment at which an edit could still get this change time. Some file systems count in twos of seconds.
 std::int64_t end_of_tick(std::int64_t changed_ns) { return changed_ns + (changed_ns % kSecond == 0 ? 2 * kSecond : 0); }

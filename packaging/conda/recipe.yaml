@@ -1,6 +1,6 @@
 package:
   name: gdal-rcache
-  version: 0.2.0
+  version: 0.2.1
 
 source:
   path: ../..
