@@ -179,6 +179,20 @@ def test_a_header_stands_for_an_xml_sidecar_until_that_is_edited(tmp_path, name)
         assert is_lazy(dataset)
 
 
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nc", "a.grb2"])
+@pytest.mark.parametrize("leave", [Path.unlink, lambda path: path.rename(path.parent / "elsewhere" / path.name)])
+def test_a_handle_that_has_been_asked_nothing_keeps_its_sidecar_when_its_file_goes(tmp_path, name, leave):
+    (tmp_path / "elsewhere").mkdir()
+    write_sidecar(path := write(tmp_path, name), '<Metadata><MDI key="NOTE">kept</MDI></Metadata>')
+    settle()
+    for _ in range(2):
+        gdal.Open(str(path))
+    dataset = gdal.Open(str(path))
+    leave(path)
+    pixels(dataset)
+    assert dataset.GetMetadataItem("NOTE") == "kept"
+
+
 @pytest.mark.parametrize("before", [None, "old"])
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nc", "a.grb2"])
 def test_a_source_that_opens_late_shows_the_sidecar_of_its_handles_open(tmp_path, name, before):
