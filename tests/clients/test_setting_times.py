@@ -9,7 +9,20 @@ from osgeo import gdal
 import rcache
 from make_samples import scene
 from servers import FaultyServer
-from support import CUBE, GDAL_VERSION, aged, cached, configured, counting, digest, listening, noise, settle, stock, write_tiff
+from support import (
+    CUBE,
+    GDAL_VERSION,
+    aged,
+    cached,
+    configured,
+    counting,
+    digest,
+    listening,
+    noise,
+    settle,
+    stock,
+    write_tiff,
+)
 
 TEMPERATURE = ["PDS_PDTN=0", "INPUT_UNIT=K", "PDS_TEMPLATE_ASSEMBLED_VALUES=0 0 2 0 96 0 0 1 0 1 0 0 255 0 0"]
 WINDOWS = [
