@@ -2,7 +2,6 @@
 
 #include <array>
 #include <chrono>
-#include <filesystem>
 
 #include "format.h"
 #include "gdal_identity.h"
@@ -246,15 +245,11 @@ bool LazySource::open_as_it_was() {
   needs_old_xml_ = has_moved || !sidecars_->are_as_at_open();
 
   // A driver that has listed the folder does not notice later sidecars.
-  CPLStringList siblings;
+  const bool has_listed = !name.on_disk() || (needs_old_xml_ && has_sought_sidecars_) || sidecars_->is_listed();
+  const CPLStringList siblings = has_listed ? sidecars_->siblings() : CPLStringList();
   // The TIFF driver lists the folder of the path that it is given, unless it is told that its file is alone there.
-  const bool lists_late = has_moved && format_.sidecars == Format::Sidecars::kLate && !format_.is_a_database;
+  const bool lists_late = has_moved && format_.sidecars == Format::Sidecars::kLate;
   const std::array<const char*, 2> alone = {CPLGetFilename(path.c_str()), nullptr};
-  if (!name.on_disk() || (needs_old_xml_ && has_sought_sidecars_) || sidecars_->is_listed()) {
-    siblings = sidecars_->siblings();
-  } else if (has_moved && !lists_late) {
-    siblings.Assign(VSIReadDir(std::filesystem::path(name.spelling).parent_path().append(".").c_str()));
-  }
   const bool hides_xml = needs_old_xml_ && layout(Question::kRoot).has_sought_xml;
   std::optional<CPLConfigOptionSetter> without_xml;
   if (hides_xml) without_xml.emplace("GDAL_PAM_ENABLED", "NO", false);
@@ -263,7 +258,7 @@ bool LazySource::open_as_it_was() {
 
   GDALDataset& source = *file_.open_dataset();
   const QuietErrors quiet;
-  if (has_moved) move_sidecars(source, name.spelling, lists_late, siblings);
+  if (has_moved) move_sidecars(source, name.spelling, !format_.is_a_database, siblings);
   if (needs_old_xml_ && has_told_of_overviews_) limit_sidecars(source, sidecars_->siblings());
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();

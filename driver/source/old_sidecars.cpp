@@ -62,12 +62,16 @@ void XmlStandIn::catch_up() {
   if (exists_) (dataset_->*&PamInternals::TryLoadXML)(nullptr);
 }
 
-void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, CPLStringList& siblings) {
+void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, const CPLStringList& siblings) {
   auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
   if (with_xml == nullptr) return;
   (with_xml->*&PamInternals::SetPhysicalFilename)(path.c_str());
   name_xml(*with_xml, nullptr);
-  if (overviews_too) (with_xml->*&PamInternals::oOvManager).Initialize(with_xml, path.c_str(), siblings.List());
+  // A subdataset names its overview file in the .aux.xml file.
+  const GDALDatasetPamInfo* const info = pam_of(dataset);
+  if (overviews_too && (info == nullptr || info->osSubdatasetName.empty()))
+    (with_xml->*&PamInternals::oOvManager).Initialize(with_xml, path.c_str());
+  limit_sidecars(dataset, siblings);
 }
 
 void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings) {

@@ -193,6 +193,24 @@ def test_a_handle_that_has_been_asked_nothing_keeps_its_sidecar_when_its_file_go
     assert dataset.GetMetadataItem("NOTE") == "kept"
 
 
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.jpg", "a.jp2", "a.nc", "a.grb2"])
+def test_overviews_are_built_beside_the_name_of_a_file_that_has_gone(tmp_path, name):
+    def files_left(folder, opener):
+        folder.mkdir()
+        with configured(GDAL_PAM_ENABLED="NO"):
+            options = "" if name == "a.tif" else FORMATS[name]
+            gdal.Translate(str(path := folder / name), scene(200, 300, 3, gdal.GDT_Byte), options=options)
+        settle()
+        dataset = opener(path)
+        path.unlink()
+        with listening():
+            dataset.BuildOverviews("NEAREST", [2])
+            del dataset
+        return sorted(os.listdir(folder))
+
+    assert files_left(tmp_path / "ours", recalled) == files_left(tmp_path / "theirs", stock)
+
+
 @pytest.mark.parametrize("before", [None, "old"])
 @pytest.mark.parametrize("name", ["a.tif", "a.png", "a.nc", "a.grb2"])
 def test_a_source_that_opens_late_shows_the_sidecar_of_its_handles_open(tmp_path, name, before):
