@@ -157,8 +157,6 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
       (is_or_was_on(source, "GTIFF_DIRECT_IO") || is_or_was_on(source, "GTIFF_VIRTUAL_MEM_IO"))) {
     return Route::bypass("the driver has been told to read it in a way of its own");
   }
-  if (is_or_was_on(source, "GTIFF_IGNORE_READ_ERRORS"))
-    return Route::bypass("the driver has been told to hide its errors");
   const auto is_off = [](const char* option) { return option != nullptr && !is_on(option); };
   // The driver reads this again whenever it returns to a directory.
   if (compression.contains("JPEG") && (is_off(source.file->option_at_open("CONVERT_YCBCR_TO_RGB")) ||
@@ -173,6 +171,8 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
       route.key.text(), [&] { return inspect(source, name, blocks, route.shared, opened); });
   const std::string obstacle = options.direct_decode ? notes->obstacle : kDirectDecodeIsOff;
   if (!worth_keeping && !obstacle.empty()) return Route::bypass(kUncompressed);
+  if (!obstacle.empty() && is_or_was_on(source, "GTIFF_IGNORE_READ_ERRORS"))
+    return Route::bypass("the driver has been told to hide its errors");
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
   if (notes->one_stream && source.structure("NBITS") == "1") return Route::bypass("a bilevel image in one strip");
 
