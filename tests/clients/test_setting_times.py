@@ -99,8 +99,11 @@ def test_tiff_settings_that_choose_how_windows_are_sampled(tmp_path, setting, va
 @pytest.mark.parametrize("name", ["a.zarr", "a.jp2"])
 def test_a_driver_that_opens_files_as_it_reads_loses_the_headers_of_the_open(tmp_path, configure, name):
     configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")
-    options = ["BLOCKSIZE=256,256"] if name == "a.zarr" else ["BLOCKXSIZE=256", "BLOCKYSIZE=256", "QUALITY=100"]
-    gdal.Translate(str(tmp_path / name), scene(512, 512, 1, gdal.GDT_Byte), creationOptions=options)
+    options = {
+        "a.zarr": "-of Zarr -co BLOCKSIZE=256,256",
+        "a.jp2": "-co BLOCKXSIZE=256 -co BLOCKYSIZE=256 -co QUALITY=100",
+    }
+    gdal.Translate(str(tmp_path / name), scene(512, 512, 1, gdal.GDT_Byte), options=options[name])
     for path in tmp_path.rglob("*"):
         aged(path)
 
