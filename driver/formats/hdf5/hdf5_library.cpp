@@ -1,10 +1,10 @@
 #include "hdf5_library.h"
 
+#include <fcntl.h>
 #include <gdal.h>
 #include <link.h>
-
-#include <fstream>
-#include <sstream>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "memory_library.h"
 
@@ -45,14 +45,25 @@ bool fits_the_headers(void* library) {
   return major == 2 ? H5_VERSION_GE(1, 14, 0) : major == H5_VERS_MAJOR && minor == H5_VERS_MINOR;
 }
 
+// Mapped, since reading it into fresh memory first would take longer than loading it.
+void* load_again(const char* path, int flags) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return nullptr;
+  const auto size = static_cast<std::size_t>(lseek(file, 0, SEEK_END));
+  void* const bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  close(file);
+  if (bytes == MAP_FAILED) return nullptr;
+  void* const copy = load_library_from({static_cast<const char*>(bytes), size}, "/proc/self/fd/././", flags);
+  munmap(bytes, size);
+  return copy;
+}
+
 void* private_copy_of(void* library) {
   // Where GDAL's is global, the copy must prefer its own symbols. It then also prefers the C library's allocator.
   void* const program = dlopen(nullptr, RTLD_LAZY);
   const bool is_global = dlsym(program, "H5open") != nullptr;
   if (is_global && dlsym(program, "free") != dlsym(library, "free")) return nullptr;
-  std::ostringstream bytes;
-  bytes << std::ifstream(holder_of(dlsym(library, "H5open"))->l_name, std::ios::binary).rdbuf();
-  void* const copy = load_library_from(bytes.view(), "/proc/self/fd/././", is_global ? RTLD_DEEPBIND : 0);
+  void* const copy = load_again(holder_of(dlsym(library, "H5open"))->l_name, is_global ? RTLD_DEEPBIND : 0);
   if (copy == nullptr) return nullptr;
   call(copy, "H5dont_atexit");
   // All of its threads share one printer of errors.
