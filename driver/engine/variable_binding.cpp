@@ -135,6 +135,7 @@ void VariableBinding::use_source_driver(const std::string& reason) {
 
 void VariableBinding::give_up(const std::string& reason) {
   use_source_driver(reason);
+  ++source_.file->routes_given_up;
   report_passed_over(source_.file->request().name, reason);
 }
 

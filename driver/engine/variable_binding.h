@@ -23,6 +23,7 @@ class VariableBinding : Pinned {
   explicit VariableBinding(SourceVariable source) : source_(std::move(source)) {}
 
   const SourceVariable& source() const { return source_; }
+  bool is_bypassed() const { return route_ && route_->mode == Route::Mode::kBypass; }
   // Whether the handle's own source may have blocks in GDAL's cache that this would otherwise have kept.
   bool has_stood_aside() const { return aside_.has_left_any(); }
 
@@ -40,7 +41,6 @@ class VariableBinding : Pinned {
   bool is_recognised();
   // False if every request is the source driver's. Throws for a bad setting.
   bool bind();
-  bool is_bypassed() const { return route_ && route_->mode == Route::Mode::kBypass; }
   void give_up(const std::string& reason);
   // After a bind(). False if the source driver is to serve the request.
   bool read_selection(const Selection& selection, const Target& target, std::function<void(double)> progress = {});

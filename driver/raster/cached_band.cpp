@@ -71,6 +71,7 @@ CPLErr CachedBand::nodata_changed(CPLErr result) {
 }
 
 CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read) {
+  if (wrappers_.attempt().is_abandoned()) return CE_Failure;
   const int band = number();
   if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1})) {
     return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
@@ -106,19 +107,26 @@ CPLErr CachedBand::CreateMaskBand(int flags) {
 }
 
 CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
-  has_had_blocks_ = true;
   if (scanning_) {
     if (scanned_block_) FlushBlock(scanned_block_->first, scanned_block_->second, FALSE);
     scanned_block_ = {column, row};
   }
   if (const auto result = read_cached_block(column, row, data)) return *result;
+  // Stock GDAL's ReadBlock decodes afresh, which shows only where the driver has something to say.
+  const bool may_be_kept = bForceCachedIO != FALSE || (reader_->has_stood_aside() && wrappers_.file().is_trusted());
   return by_driver([&](GDALRasterBand& theirs) {
-    if ((reader_->has_stood_aside() || bForceCachedIO != FALSE) && get_block(theirs, column, row, data)) return CE_None;
-    const CPLErr result = theirs.ReadBlock(column, row, data);
-    // A scan of its own would have left it there, and would not say again what it has said of it.
-    if (result == CE_None && scanning_) put_block(theirs, column, row, data);
-    return result;
+    return may_be_kept && get_block(theirs, column, row, data) ? CE_None : theirs.ReadBlock(column, row, data);
   });
+}
+
+GDALRasterBlock* CachedBand::locked_block(int column, int row) {
+  GDALRasterBlock* block = nullptr;
+  const auto take = [&](GDALRasterBlock* found) { return (block = found) == nullptr ? CE_Failure : CE_None; };
+  if (reader_->is_bypassed() ||
+      !wrappers_.attempt().run([&] { return take(GDALRasterBand::GetLockedBlockRef(column, row)); })) {
+    by_driver([&](GDALRasterBand& theirs) { return take(theirs.GetLockedBlockRef(column, row)); });
+  }
+  return block;
 }
 
 std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* data) {
@@ -150,26 +158,35 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
                              GDALRasterIOExtraArg* extra) {
   const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
                               pixel_space, line_space,  0,    extra};
+  // Calls one of GDAL's methods that take these arguments.
+  const auto call = [&](const auto& method) {
+    return method(direction, x, y, width, height, data, buffer_width, buffer_height, type, pixel_space, line_space,
+                  extra);
+  };
   const int band = number();
   if (direction == GF_Read && (request.plain() || !reader_->leaves_resampling_to_source(request, {&band, 1}))) {
     if (request.shrinks() && GetOverviewCount() > 0) {
       int tried = FALSE;
-      const CPLErr result = TryOverviewRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
-                                                pixel_space, line_space, extra, &tried);
+      const CPLErr result = call([&](auto... arguments) { return TryOverviewRasterIO(arguments..., &tried); });
       if (tried != FALSE) return result;
     }
     if (!request.plain() && !request.nearest()) {
       // GDAL resamples, from plain reads of this band.
-      const CPLErr result = GDALRasterBand::IRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height,
-                                                      type, pixel_space, line_space, extra);
-      if (!interpolates(extra->eResampleAlg)) GDALRasterBand::FlushCache(false);
-      return result;
+      const auto resample = [&] {
+        return call([this](auto... arguments) { return GDALRasterBand::IRasterIO(arguments...); });
+      };
+      if (!interpolates(extra->eResampleAlg)) {
+        const CPLErr result = resample();
+        GDALRasterBand::FlushCache(false);
+        return result;
+      }
+      if (const auto result = wrappers_.attempt().run(resample)) return *result;
+    } else if (const auto result = reader_->read(request, {&band, 1})) {
+      return *result;
     }
-    if (const auto result = reader_->read(request, {&band, 1})) return *result;
   }
   return by_driver([&](GDALRasterBand& theirs) {
-    return (theirs.*&BandInternals::IRasterIO)(direction, x, y, width, height, data, buffer_width, buffer_height, type,
-                                               pixel_space, line_space, extra);
+    return call([&](auto... arguments) { return (theirs.*&BandInternals::IRasterIO)(arguments...); });
   });
 }
 
@@ -197,9 +214,10 @@ bool CachedBand::scans_the_cache(int approximate) {
   return reader_->caches({0, nRasterYSize}, {0, nRasterXSize}, {&band, 1}) && !wrappers_.file().is_spoilt();
 }
 
-CPLErr CachedBand::scan(const std::function<CPLErr()>& body) {
+std::optional<CPLErr> CachedBand::scan(int approximate, const std::function<CPLErr()>& body) {
+  if (!scans_the_cache(approximate)) return std::nullopt;
   scanning_ = true;
-  const CPLErr result = body();
+  const std::optional<CPLErr> result = wrappers_.attempt().run(body);
   scanning_ = false;
   scanned_block_.reset();
   GDALRasterBand::FlushCache(false);
@@ -213,20 +231,19 @@ CPLErr CachedBand::GetStatistics(int approximate, int force, double* min, double
 
 CPLErr CachedBand::ComputeStatistics(int approximate, double* min, double* max, double* mean, double* deviation,
                                      GDALProgressFunc progress, void* progress_data) {
-  if (!scans_the_cache(approximate)) {
-    return saved_by_driver([&](GDALRasterBand& theirs) {
-      return theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
-    });
-  }
-  return scan([&] {
+  const auto here = [&] {
     return GDALRasterBand::ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
+  };
+  if (const auto result = scan(approximate, here)) return *result;
+  return saved_by_driver([&](GDALRasterBand& theirs) {
+    return theirs.ComputeStatistics(approximate, min, max, mean, deviation, progress, progress_data);
   });
 }
 
 CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
-  if (!scans_the_cache(approximate))
-    return by_driver([&](GDALRasterBand& theirs) { return theirs.ComputeRasterMinMax(approximate, min_and_max); });
-  return scan([&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); });
+  const auto here = [&] { return GDALRasterBand::ComputeRasterMinMax(approximate, min_and_max); };
+  if (const auto result = scan(approximate, here)) return *result;
+  return by_driver([&](GDALRasterBand& theirs) { return theirs.ComputeRasterMinMax(approximate, min_and_max); });
 }
 
 // Histograms are looked up and saved by the source's own band, where no wrapper can stand in.
@@ -247,6 +264,8 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
     put_block(source(), column, row, pixels.data());
   }
   const CPLErr result = saved_by_driver(body);
+  // A driver that has taken over keeps them, as it would have without the plugin.
+  if (reader_->is_bypassed()) return result;
   while (lent-- > 0) source().FlushBlock(static_cast<int>(lent % columns), static_cast<int>(lent / columns), FALSE);
   return result;
 }
@@ -259,13 +278,7 @@ CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* c
     return theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
   };
   // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
-  double ignored = 0;
-  int saved_buckets = 0;
-  GUIntBig* saved = nullptr;
-  const bool lend = approximate == FALSE && source().GetDefaultHistogram(&ignored, &ignored, &saved_buckets, &saved,
-                                                                         FALSE, nullptr, nullptr) != CE_None;
-  CPLFree(saved);
-  return lend ? lend_blocks(compute) : saved_by_driver(compute);
+  return approximate == FALSE && !has_saved_histogram(source()) ? lend_blocks(compute) : saved_by_driver(compute);
 }
 
 CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,

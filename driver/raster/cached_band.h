@@ -25,7 +25,6 @@ class CachedBand final : public ProxyBandBase {
   // Among the reader's bands, from 1.
   int number() const { return reader_->source().band_count > 1 ? nBand : 1; }
   BandPath path() const;
-  bool has_had_blocks() const { return has_had_blocks_; }
 
   const char* GetDescription() const override;
   void SetDescription(const char* text) override { source().SetDescription(text); }
@@ -75,6 +74,7 @@ class CachedBand final : public ProxyBandBase {
 
  protected:
   CPLErr IReadBlock(int column, int row, void* data) override;
+  GDALRasterBlock* locked_block(int column, int row) override;
   CPLErr IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                    int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
                    GDALRasterIOExtraArg* extra) override;
@@ -96,8 +96,9 @@ class CachedBand final : public ProxyBandBase {
   void settle_nodata();
   bool scans_the_cache(int approximate);
   bool interpolates(GDALRIOResampleAlg method);
-  // Runs one of GDAL's block-by-block scans, letting each block go as the next is read.
-  CPLErr scan(const std::function<CPLErr()>& body);
+  // Runs one of GDAL's block-by-block scans, letting each block go as the next is read. Gives nothing if it is the
+  // source driver's to do.
+  std::optional<CPLErr> scan(int approximate, const std::function<CPLErr()>& body);
   // Runs a scan of the source's own, with the cache's pixels lent to its block cache meanwhile.
   CPLErr lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& body);
 
@@ -106,7 +107,6 @@ class CachedBand final : public ProxyBandBase {
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
   bool nodata_is_settled_ = false;
-  bool has_had_blocks_ = false;
   bool scanning_ = false;
   std::optional<std::pair<int, int>> scanned_block_;
 };

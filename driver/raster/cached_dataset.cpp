@@ -244,6 +244,14 @@ CPLErr CachedDataset::changing_overviews(const std::function<CPLErr()>& change) 
   return result;
 }
 
+// For interleaved bands, GDAL does so even where a window that lies off the pixel grid has the buffer's own size.
+bool CachedDataset::takes_an_overview(const RasterRequest& request, int band) {
+  if (!request.same_size() || !first_reader()->source().interleaved()) return false;
+  std::array window{0, 0, request.width, request.height};
+  return GDALBandGetBestOverviewLevel2(GetRasterBand(band), window[0], window[1], window[2], window[3], request.width,
+                                       request.height, nullptr) >= 0;
+}
+
 CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                                 int buffer_height, GDALDataType type, int band_count, BandMap bands,
                                 GSpacing pixel_space, GSpacing line_space, GSpacing band_space,
@@ -268,15 +276,21 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
       const CPLErr result = call([&](auto... arguments) { return TryOverviewRasterIO(arguments..., &tried); });
       if (tried != FALSE) return result;
     }
-    if ((readers_.size() > 1 || reader->splits(numbers)) && (request.plain() || request.nearest())) {
+    const bool is_picked = request.plain() || request.nearest();
+    if (is_picked && (readers_.size() > 1 || reader->splits(numbers))) {
       return call([this](auto... arguments) { return BandBasedRasterIO(arguments...); });
     }
-    if (request.plain() || (request.nearest() && !has_overviews)) {
-      if (const auto result = reader->read(request, numbers)) return *result;
+    if (is_picked && !has_overviews) {
+      const bool is_plain_enough = request.plain() || band_count == 1 || !takes_an_overview(request, bands[0]);
+      if (const auto result = is_plain_enough ? reader->read(request, numbers) : std::nullopt) return *result;
     } else if (!request.same_size() || band_count == 1 || !reader->source().interleaved()) {
-      return call([this](auto... arguments) { return GDALDataset::IRasterIO(arguments...); });
+      const auto resample = [&] {
+        return call([this](auto... arguments) { return GDALDataset::IRasterIO(arguments...); });
+      };
+      if (const auto result = wrappers_.attempt().run(resample)) return *result;
     }
   }
+  if (wrappers_.attempt().is_abandoned()) return CE_Failure;
   const auto by_driver = [&](GDALDataset& theirs) {
     return call([&](auto... arguments) { return (theirs.*&DatasetInternals::IRasterIO)(arguments...); });
   };
@@ -284,18 +298,6 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
   wrappers_.mirror_overview_switches();
   return reader->on_own_source([&] { return by_driver(source()); }, numbers);
-}
-
-CPLErr CachedDataset::by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
-                                const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) {
-  if (readers_.size() != 1 || bands.empty()) return here();
-  // Blocks that stock GDAL would find in its cache must not be decoded again.
-  const auto has_blocks = [](GDALRasterBand* band) { return static_cast<CachedBand*>(band)->has_had_blocks(); };
-  if (first_reader()->caches(rows, columns, bands) ||
-      std::ranges::any_of(std::span(papoBands, static_cast<std::size_t>(nBands)), has_blocks))
-    return here();
-  wrappers_.mirror_overview_switches();
-  return first_reader()->on_own_source(there, bands);
 }
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,

@@ -99,8 +99,6 @@ class CachedDataset final : public ProxyDatasetBase {
   std::int64_t decoder_memory() const override;
   int CloseDependentDatasets() override;
   CPLErr changing_overviews(const std::function<CPLErr()>& change) override;
-  CPLErr by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
-                   const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) override;
   CPLErr close_source() override;
   std::unique_ptr<GDALDataset> open_again() const override;
 
@@ -108,6 +106,7 @@ class CachedDataset final : public ProxyDatasetBase {
   // The source, for a call that changes it.
   GDALDataset& changed();
   bool is_closed() const { return wrappers_.file().is_released(); }
+  bool takes_an_overview(const RasterRequest& request, int band);
   void wrap_bands(const SourceVariable& place);
   void wrap_lazy_bands(SourceVariable place);
   LayerReader* first_reader() const { return readers_.empty() ? nullptr : readers_.front().get(); }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "attempt.h"
 #include "band_path.h"
 #include "source_file.h"
 
@@ -23,6 +24,7 @@ class Wrappers : Pinned {
   ~Wrappers();
 
   SourceFile& file() const { return *file_; }
+  Attempt& attempt() { return attempt_; }
   // None unless the source is lazy, and can answer that.
   const Answer* recall(const Question& question) const;
   // The band one step from `parent`. None if the source has none; the source's own if it is writable.
@@ -40,6 +42,7 @@ class Wrappers : Pinned {
 
   CachedDataset& root_;
   std::shared_ptr<SourceFile> file_;
+  Attempt attempt_{*file_};
   std::map<GDALDataset*, std::unique_ptr<CachedDataset>> datasets_;
   std::map<int, std::unique_ptr<CachedDataset>> recalled_overviews_;
   std::map<GDALRasterBand*, std::unique_ptr<CachedBand>> loose_bands_;  // those that are no dataset's own

@@ -134,7 +134,8 @@ std::string LazySource::key_of(const Question& question) const {
 bool LazySource::may_answer(const Question& question) {
   if (is_in_use_ || !question.can_be_kept()) return false;
   const auto kind = static_cast<std::size_t>(question.kind);
-  if (question.is_plain_number() && kinds_asked_[kind]) return true;
+  const bool is_first_of_its_kind = !kinds_asked_[kind];
+  if (question.is_plain_number() && !is_first_of_its_kind) return true;
   kinds_asked_.set(kind);
   if (!periods_.back().options.are_in_force()) {
     if (periods_.size() == kMostPeriods) return false;
@@ -146,7 +147,10 @@ bool LazySource::may_answer(const Question& question) {
   if (!sidecars_->server_has_none_for(question)) return false;
   const bool is_late = format_.sidecars == Format::Sidecars::kLate;
   const bool seeks_sidecars = is_late ? !question.is_of_structure() : question.is_of_overviews_or_masks();
-  if (!seeks_sidecars || (has_sought_sidecars_ && !(is_late && sidecars_->has_xml()))) return true;
+  // Without a listing of the folder, GDAL looks for overviews and for masks each when it is first asked.
+  const bool seeks_again =
+      (is_first_of_its_kind && question.is_of_overviews_or_masks()) || (is_late && sidecars_->has_xml());
+  if (!seeks_sidecars || (has_sought_sidecars_ && !seeks_again)) return true;
   const bool are_unchanged = sidecars_->are_as_at_open();
   has_sought_sidecars_ |= are_unchanged;
   return are_unchanged;
@@ -232,8 +236,15 @@ const OGRSpatialReference* LazySource::crs_in(const Answer& answer) {
 bool LazySource::open_source() {
   if (file_.open_dataset() == nullptr && !open_as_it_was()) return false;
   for (Period& period : periods_) replay(period);
-  needs_old_xml_ = false;
+  if (std::exchange(needs_old_xml_, false) && !driver_lists_the_folder()) limit_sidecars(*file_.open_dataset(), {});
   return true;
+}
+
+// GDAL makes no listing where that is turned off, or of a large folder.
+bool LazySource::driver_lists_the_folder() const {
+  if (format_.sidecars == Format::Sidecars::kLateForOverviews) return false;
+  const DriverOptions::Imposed as_at_open(periods_.front().options);
+  return sidecars_->is_listed() || GDALOpenInfo(file_.name().path.c_str(), GA_ReadOnly).GetSiblingFiles() != nullptr;
 }
 
 bool LazySource::open_as_it_was() {

@@ -66,6 +66,7 @@ class LazySource : Pinned {
   bool has_room() const { return header_->bytes() < most_bytes(); }
   bool open_source();
   bool open_as_it_was();
+  bool driver_lists_the_folder() const;
   void replay(Period& period);
 
   SourceFile& file_;

@@ -19,11 +19,7 @@ struct PamBandInternals : GDALPamRasterBand {
 // None if the band saves nothing. Asking for a histogram makes its driver read what has been saved.
 GDALRasterBandPamInfo* saved_by(GDALRasterBand& band) {
   const QuietErrors quiet;
-  double ignored = 0;
-  int buckets = 0;
-  GUIntBig* counts = nullptr;
-  band.GetDefaultHistogram(&ignored, &ignored, &buckets, &counts, FALSE, nullptr, nullptr);
-  CPLFree(counts);
+  has_saved_histogram(band);
   const auto* const with_xml = dynamic_cast<GDALPamRasterBand*>(&band);
   return with_xml == nullptr ? nullptr : with_xml->*&PamBandInternals::psPam;
 }
@@ -47,6 +43,15 @@ void copy_statistics(GDALRasterBand& from, GDALRasterBand& to) {
 }
 
 }  // namespace
+
+bool has_saved_histogram(GDALRasterBand& band) {
+  double ignored = 0;
+  int buckets = 0;
+  GUIntBig* counts = nullptr;
+  const CPLErr result = band.GetDefaultHistogram(&ignored, &ignored, &buckets, &counts, FALSE, nullptr, nullptr);
+  CPLFree(counts);
+  return result == CE_None;
+}
 
 CPLErr on_behalf_of(GDALRasterBand& own, GDALRasterBand& stand_in, const std::function<CPLErr()>& work) {
   if (&own == &stand_in) return work();

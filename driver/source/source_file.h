@@ -126,6 +126,7 @@ class SourceFile : Pinned {
   bool is_edited() const { return edited_; }
   void note_edit() { edited_ = true; }
 
+  int routes_given_up = 0;
   bool has_counted_overviews = false;  // so that the source has said what it has to say of them
   std::atomic<bool> has_advised_on_budget = false;
   // Whether the source driver has served a request for want of a gain, and whether any request was worth a route.

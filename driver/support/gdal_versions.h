@@ -14,7 +14,6 @@
 #include <span>
 #include <utility>
 
-#include "rcache/box.h"
 #include "rcache/variable_descriptor.h"
 
 #define RCACHE_GDAL_SINCE(major, minor) (GDAL_VERSION_NUM >= GDAL_COMPUTE_VERSION(major, minor, 0))
@@ -149,7 +148,7 @@ class ProxyBandBase : public GDALProxyRasterBand {
 #if RCACHE_GDAL_SINCE(3, 10)
   void EnablePixelTypeSignedByteWarning(bool warns) override { m_bEnablePixelTypeSignedByteWarning = warns; }
   GDALRasterBlock* GetLockedBlockRef(int column, int row, int just_initialize) override {
-    return GDALRasterBand::GetLockedBlockRef(column, row, just_initialize);
+    return just_initialize != FALSE ? GDALRasterBand::GetLockedBlockRef(column, row, TRUE) : locked_block(column, row);
   }
   GDALRasterBlock* TryGetLockedBlockRef(int column, int row) override {
     return GDALRasterBand::TryGetLockedBlockRef(column, row);
@@ -168,6 +167,9 @@ class ProxyBandBase : public GDALProxyRasterBand {
 #endif
 
  protected:
+  // A block of this band or of its source. Only GDAL 3.10 and later let a band choose.
+  virtual GDALRasterBlock* locked_block(int column, int row) = 0;
+
 #if RCACHE_GDAL_SINCE(3, 7)
   GDALRasterBand* RefUnderlyingRasterBand(bool /*force_open*/) const override { return &source(); }
   bool warns_of_pixel_type() const { return m_bEnablePixelTypeSignedByteWarning; }
@@ -227,9 +229,6 @@ class ProxyDatasetBase : public GDALProxyDataset {
   virtual CPLErr get_geotransform(double* transform) const = 0;
   virtual std::int64_t decoder_memory() const = 0;
   virtual CPLErr changing_overviews(const std::function<CPLErr()>& change) = 0;
-  // For a read under GDAL_FORCE_CACHING: by the wrapper's blocks, or by the source's.
-  virtual CPLErr by_blocks(const Range& rows, const Range& columns, std::span<const int> bands,
-                           const std::function<CPLErr()>& here, const std::function<CPLErr()>& there) = 0;
   // May be called more than once.
   virtual CPLErr close_source() = 0;
   // None for a dataset that cannot be opened by name.
@@ -251,14 +250,8 @@ class ProxyDatasetBase : public GDALProxyDataset {
                             int buffer_height, GDALDataType type, int band_count, const int* bands,
                             GSpacing pixel_space, GSpacing line_space, GSpacing band_space,
                             GDALRasterIOExtraArg* extra) override {
-    const auto call = [&](const auto& method) {
-      return method(direction, x, y, width, height, data, buffer_width, buffer_height, type, band_count, bands,
-                    pixel_space, line_space, band_space, extra);
-    };
-    return by_blocks(
-        {y, height}, {x, width}, {bands, static_cast<std::size_t>(band_count)},
-        [&] { return call([this](auto... arguments) { return GDALDataset::BlockBasedRasterIO(arguments...); }); },
-        [&] { return call([this](auto... arguments) { return GDALProxyDataset::BlockBasedRasterIO(arguments...); }); });
+    return GDALDataset::BlockBasedRasterIO(direction, x, y, width, height, data, buffer_width, buffer_height, type,
+                                           band_count, bands, pixel_space, line_space, band_space, extra);
   }
   // GDAL's own would open the source without the cache.
   std::unique_ptr<GDALDataset> Clone(int scope, bool can_share_state) const override {

@@ -75,6 +75,24 @@ def test_a_damaged_image(tmp_path, capfd, name, options, damage, complaint):
         assert outcome(cached, path, program) == expected[label], label
 
 
+def test_a_scan_that_meets_damage_leaves_the_driver_as_stock_gdal_would(tmp_path, configure):
+    """The Zarr driver names the cause only if it has read another chunk since the damaged one."""
+    configure(GDAL_PAM_ENABLED="NO")
+    options = "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=50,50"
+    gdal.Translate(str(path := tmp_path / "a.zarr"), scene(200, 200), options=options)
+    (path / "a" / "2.1").write_bytes(b"not deflate at all")
+    settle()
+
+    def said(opener):
+        with listening() as messages:
+            dataset = opener(path)
+            dataset.GetRasterBand(1).ComputeRasterMinMax(False)
+            dataset.GetRasterBand(1).GetHistogram(approx_ok=False)
+        return messages
+
+    assert said(cached) == said(stock) != []
+
+
 @pytest.mark.parametrize("mode", ["rb", "ab"])
 def test_a_damaged_image_saves_the_histogram_that_stock_gdal_saves(tmp_path, mode):
     def saved(opener):

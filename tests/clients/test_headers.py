@@ -286,6 +286,19 @@ def test_overviews_that_come_after_a_handle_has_counted_them_do_not_show(tmp_pat
     assert f"{path}.ovr" not in dataset.GetFileList()
 
 
+@pytest.mark.parametrize("listing", ["NO", "YES"])
+@pytest.mark.parametrize("name", ["a.png", "a.nc"])
+def test_overviews_that_come_after_a_handle_has_looked_for_masks(tmp_path, configure, name, listing):
+    configure(GDAL_DISABLE_READDIR_ON_OPEN=listing)
+    handles = recalled(path := write(tmp_path, name)), unasked_stock(path)
+    for handle in handles:
+        handle.GetRasterBand(1).GetMaskFlags()
+    gdal.Translate(f"{path}.ovr", stock(path), options="-of GTiff -outsize 10% 10%")
+    write_sidecar(path, "")
+    ours, theirs = ((handle.GetRasterBand(1).GetOverviewCount(), handle.GetFileList()) for handle in handles)
+    assert ours == theirs
+
+
 def test_a_world_file(tmp_path):
     recalled(path := write(tmp_path, "a.png"))
     (tmp_path / "A.PGW").write_text("2\n0\n0\n-2\n11\n99\n")

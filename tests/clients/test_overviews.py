@@ -3,7 +3,7 @@
 import pytest
 from osgeo import gdal
 
-from support import GDAL_VERSION, OF_INTERNAL, digest, noise, run, stock, write_tiff
+from support import GDAL_VERSION, OF_INTERNAL, cached, digest, noise, run, stock, write_tiff
 
 
 @pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="this GDAL has no AddOverviews")
@@ -32,3 +32,12 @@ def test_a_handle_on_one_level_keeps_the_levels_below_it(tmp_path, codec, level,
         return seen
 
     assert look(gdal.OF_RASTER | OF_INTERNAL) == look(gdal.OF_RASTER)
+
+
+@pytest.mark.parametrize(("rows", "threshold"), [(90, None), (90, "2.0"), (1, None)])
+def test_a_window_off_the_pixel_grid_takes_the_overview_that_stock_gdal_takes(tmp_path, configure, rows, threshold):
+    path = write_tiff(tmp_path / "a.tif", noise((3, rows, 120)), "COMPRESS=DEFLATE")
+    stock(path).BuildOverviews("AVERAGE", [2])
+    configure(GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD=threshold)
+    window = (10.5, 0, 40, rows, 40, rows)
+    assert cached(path).ReadRaster(*window) == stock(path).ReadRaster(*window)

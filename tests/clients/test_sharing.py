@@ -125,15 +125,23 @@ def test_a_remembered_crs_leaves_the_order_of_metadata_domains_as_it_is(tmp_path
         assert domains(cached(path)) == domains(stock(path))
 
 
-def test_a_grib_histogram_has_the_nodata_value_from_before_decoding(tmp_path):
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda dataset: dataset.GetRasterBand(2).GetHistogram(0, 200, 14, include_out_of_range=1, approx_ok=0),
+        lambda dataset: dataset.ReadRaster(buf_xsize=30, buf_ysize=20, resample_alg=gdal.GRIORA_Cubic),
+    ],
+    ids=["histogram", "resampling"],
+)
+def test_grib_keeps_the_nodata_value_from_before_decoding(tmp_path, use):
     """The driver replaces one that lies among the data when it decodes the band."""
     values = gdal.GetDriverByName("MEM").Create("", 60, 50, 2, gdal.GDT_Float32)
     values.WriteArray(np.arange(6000).reshape(2, 50, 60) % 200)
     options = "-of GRIB -a_srs EPSG:4326 -a_ullr 0 50 60 0 -a_nodata 7 -co DATA_ENCODING=COMPLEX_PACKING"
     gdal.Translate(str(path := tmp_path / "a.grb2"), values, options=options)
 
-    def histogram(dataset):
-        return dataset.GetRasterBand(2).GetHistogram(0, 200, 14, include_out_of_range=1, approx_ok=0)
+    def outcome(dataset):
+        return use(dataset), dataset.GetRasterBand(2).GetNoDataValue()
 
     with configured(GDAL_PAM_ENABLED="NO"):
-        assert histogram(cached(path)) == histogram(stock(path))
+        assert outcome(cached(path)) == outcome(stock(path))
