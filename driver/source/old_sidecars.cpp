@@ -74,6 +74,16 @@ void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews
   limit_sidecars(dataset, siblings);
 }
 
+void keep_from_saving(GDALDataset& dataset, bool overviews_too) {
+  if (auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset))
+    with_xml->SetPamFlags(with_xml->GetPamFlags() | GPF_NOSAVE);
+  GDALRasterBand* const band = overviews_too && dataset.GetRasterCount() > 0 ? dataset.GetRasterBand(1) : nullptr;
+  for (int level = 0; band != nullptr && level < band->GetOverviewCount(); ++level) {
+    GDALRasterBand* const overview = band->GetOverview(level);
+    if (overview != nullptr && overview->GetDataset() != nullptr) keep_from_saving(*overview->GetDataset(), false);
+  }
+}
+
 void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings) {
   if (auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset))
     (with_xml->*&PamInternals::oOvManager).TransferSiblingFiles(CSLDuplicate(siblings.List()));

@@ -7,6 +7,7 @@
 #include "format.h"
 #include "gdal_identity.h"
 #include "gdal_versions.h"
+#include "old_sidecars.h"
 #include "options.h"
 #include "rcache/fork_gate.h"
 #include "settings.h"
@@ -226,6 +227,7 @@ GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
   std::optional<CPLConfigOptionSetter> one_message;
   if (for_loads) one_message.emplace("GRIB_CACHEMAX", "0", false);
   GDALDatasetUniquePtr dataset = request_.open();
+  if (dataset) keep_from_saving(*dataset, format_->is_a_database);
   if (!dataset || dataset->GetDriver() != driver_) throw UseSourceDriver("the source cannot be opened again");
   if (files_) SourceKey{.files = *files_}.require_unchanged();
   return dataset;

@@ -128,3 +128,19 @@ def test_a_nodata_value_that_cannot_be_saved_is_used_all_the_same(tmp_path, open
         band.SetNoDataValue(7)
     dataset.FlushCache()
     assert (band.ReadAsArray() == 7).all()
+
+
+def test_closing_a_handle_leaves_what_another_has_saved_since(tmp_path):
+    """The driver rewrites an overview's .aux.xml file at the close, unless that has been asked for its metadata."""
+
+    def files_left(opener):
+        (folder := tmp_path / opener.__name__).mkdir()
+        reader = opener(path := write_database(folder / "a.gpkg"))
+        reader.GetRasterBand(1).GetOverview(0).GetDataset().GetMetadata()
+        pixels(reader)
+        writer = stock(path)
+        writer.GetRasterBand(1).GetOverview(0).ComputeStatistics(False)
+        del writer, reader
+        return sorted(file.name for file in folder.iterdir())
+
+    assert files_left(cached) == files_left(stock)
