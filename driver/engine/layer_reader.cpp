@@ -5,6 +5,17 @@
 #include "options.h"
 
 namespace rcache {
+namespace {
+
+// Otherwise GDAL warns, and takes the nearest pixel.
+bool can_resample(GDALRasterBand& band, GDALRIOResampleAlg method) {
+  if (method == GRIORA_Gauss) return GDALDataTypeIsComplex(band.GetRasterDataType()) == 0;
+  const bool convolves =
+      method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline || method == GRIORA_Lanczos;
+  return !convolves || band.GetColorTable() == nullptr;
+}
+
+}  // namespace
 
 std::optional<Box> LayerReader::window_of(const Range& rows, const Range& columns, std::span<const int> bands) {
   if (!is_recognised()) return std::nullopt;
@@ -75,6 +86,7 @@ CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span
 
 bool LayerReader::leaves_resampling_to_source(const RasterRequest& request, std::span<const int> bands) {
   if (source_.format->embeds_a_dataset || !caches(request.rows, request.columns, bands)) return true;
+  if (!request.nearest() && !can_resample(*source_.shown, request.extra->eResampleAlg)) return true;
   // The first of them is half the size, and GDAL takes it from a factor of about 1.6 unless told otherwise.
   if (request.shrinks() && route_ && route_->hidden_overviews && source_.shown->GetOverviewCount() == 0 &&
       (!request.nearest() || 2 * request.columns.count > 3 * std::int64_t{request.width} ||

@@ -145,14 +145,6 @@ std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* d
   return result;
 }
 
-// Otherwise GDAL warns, and takes the nearest pixel.
-bool CachedBand::interpolates(GDALRIOResampleAlg method) {
-  if (method == GRIORA_Gauss) return GDALDataTypeIsComplex(eDataType) == 0;
-  const bool convolves =
-      method == GRIORA_Bilinear || method == GRIORA_Cubic || method == GRIORA_CubicSpline || method == GRIORA_Lanczos;
-  return !convolves || GetColorTable() == nullptr;
-}
-
 CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                              int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
                              GDALRasterIOExtraArg* extra) {
@@ -175,11 +167,6 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
       const auto resample = [&] {
         return call([this](auto... arguments) { return GDALRasterBand::IRasterIO(arguments...); });
       };
-      if (!interpolates(extra->eResampleAlg)) {
-        const CPLErr result = resample();
-        GDALRasterBand::FlushCache(false);
-        return result;
-      }
       if (const auto result = wrappers_.attempt().run(resample)) return *result;
     } else if (const auto result = reader_->read(request, {&band, 1})) {
       return *result;

@@ -95,7 +95,6 @@ class CachedBand final : public ProxyBandBase {
   std::optional<CPLErr> read_cached_block(int column, int row, void* data);
   void settle_nodata();
   bool scans_the_cache(int approximate);
-  bool interpolates(GDALRIOResampleAlg method);
   // Runs one of GDAL's block-by-block scans, letting each block go as the next is read. Gives nothing if it is the
   // source driver's to do.
   std::optional<CPLErr> scan(int approximate, const std::function<CPLErr()>& body);

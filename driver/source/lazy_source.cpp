@@ -212,6 +212,7 @@ void LazySource::ask_other_bands(Question question) {
     if (header_->find(key) != nullptr) continue;
     if (std::chrono::steady_clock::now() > end || !has_room()) return;
     Answer answer = question.put_to(*file_.open_dataset());
+    question.take_back_from(*file_.open_dataset());
     if (!quiet.messages().empty() || !file_.has_seen_every_byte()) return;
     header_->keep(key, std::move(answer));
   }

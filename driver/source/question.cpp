@@ -13,9 +13,13 @@ namespace {
 
 using enum Question::Kind;
 
-// Names a protected member, in order to reach it in the source.
+// These name protected members, in order to reach them in the source.
 struct SourceInternals : GDALDataset {
   using GDALDataset::bForceCachedIO;
+};
+
+struct SourceBandInternals : GDALRasterBand {
+  using GDALRasterBand::InvalidateMaskBand;
 };
 
 const char* text_or_none(const std::optional<std::string>& text) { return text ? text->c_str() : nullptr; }
@@ -164,6 +168,11 @@ Answer Question::put_to(GDALDataset& root) const {
   if (kind != kMetadataItem) return asked == nullptr ? ask_dataset(*dataset, kind) : ask_band(*asked, kind);
   if (asked != nullptr) warn_of_pixel_type(*asked, false);
   return of_text(object.GetMetadataItem(text_or_none(name), text_or_none(domain)));
+}
+
+void Question::take_back_from(GDALDataset& root) const {
+  GDALDataset* const dataset = kind == kMaskFlags || kind == kMaskIsGdalsOwn ? dataset_at(root, level) : nullptr;
+  if (dataset != nullptr) (dataset->GetRasterBand(band)->*&SourceBandInternals::InvalidateMaskBand)();
 }
 
 GDALDataset* dataset_at(GDALDataset& root, int level) {

@@ -109,6 +109,8 @@ struct Question {
   std::string text() const;
 
   Answer put_to(GDALDataset& root) const;
+  // For one that the program has not asked. A band would keep its mask when it is given a nodata value.
+  void take_back_from(GDALDataset& root) const;
 };
 
 // The root, or an overview that has the same band for each of the root's. None if there is no such one.

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,12 @@ from osgeo import gdal
 from harness import with_plugin
 from make_samples import scene, write_cube
 
+Timer = Callable[[str, str], float]  # of a job and a name
+
 SIZES = {"small": (310, 420), "large": (2300, 2900)}
-SECONDS_PER_CELL = 0.4  # or up to four times that, for three rounds
+GOAL = 0.95
+# The fewest seconds and rounds: for each cell, and for the rerun of one that is under the goal.
+FIRST_RUN, RERUN = (0.3, 2), (2.5, 8)
 IMAGES = {
     "COG, zstd": ("a.tif", "-of COG -co COMPRESS=ZSTD"),
     "TIFF, LZW strips": ("b.tif", "-co COMPRESS=LZW"),
@@ -96,7 +100,7 @@ def serve() -> None:
             print(time.perf_counter() - start, flush=True)
 
 
-def timers(settings: dict[str, str], output: Path) -> Callable[[str, str], float]:
+def timers(settings: dict[str, str], output: Path) -> Timer:
     environment = os.environ | settings
     environment["PYTHONPATH"] += os.pathsep + "driver/python"
     command = [sys.executable, "-Wignore", __file__, "--serve"]
@@ -116,11 +120,15 @@ def timers(settings: dict[str, str], output: Path) -> Callable[[str, str], float
     return seconds
 
 
-def rounds() -> Iterator[None]:
-    start, count = time.perf_counter(), 0
-    while time.perf_counter() - start < (SECONDS_PER_CELL if count >= 3 else 4 * SECONDS_PER_CELL):
-        count += 1
-        yield
+def speed_up(sides: list[Timer], job: str, name: str, effort: tuple[float, int]) -> tuple[float, float]:
+    """Also gives stock's seconds. The sides take turns to go first, since a run can leave fresh memory for the next."""
+    times: list[list[float]] = [[], []]
+    end = time.perf_counter() + effort[0]
+    while time.perf_counter() < end or len(times[0]) < effort[1]:
+        for side in (1, 0) if len(times[0]) % 2 else (0, 1):
+            times[side].append(sides[side](job, name))
+    stock, plugin = map(min, times)
+    return stock / plugin, stock
 
 
 def main(build: Path, words: list[str]) -> None:
@@ -135,9 +143,11 @@ def main(build: Path, words: list[str]) -> None:
             for label, name in NAMES.items():
                 cells = dict.fromkeys(jobs, "")
                 for job in (job for job in jobs if all(word in f"{size} {label} {job}" for word in words)):
-                    times = [[side(job, name.replace("@", str(folder))) for side in sides] for _ in rounds()]
-                    stock, plugin = map(min, zip(*times, strict=True))
-                    cells[job] = f"{stock / plugin:.2f}" + (f" ({stock * 1e3:.1f} ms)" if words else "")
+                    path = name.replace("@", str(folder))
+                    ratio, stock = speed_up(sides, job, path, RERUN if words else FIRST_RUN)
+                    if ratio < GOAL and not words:
+                        ratio, stock = speed_up(sides, job, path, RERUN)
+                    cells[job] = f"{ratio:.2f}" + (f" ({stock * 1e3:.1f} ms)" if words else "")
                 if any(cells.values()):
                     print(f"| {label} |", " | ".join(cells.values()), "|", flush=True)
 

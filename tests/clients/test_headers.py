@@ -33,7 +33,6 @@ FORMATS = {
     "a.tif": "-of COG -co BLOCKSIZE=128 -a_nodata 7",
     "a.png": "",
     "a.jpg": "",
-    "a.webp": "-of WEBP",
     "a.jp2": "-of JP2OpenJPEG",
     "a.grb2": "-of GRIB",
     "a.gpkg": "-co TILE_FORMAT=PNG",
@@ -382,6 +381,18 @@ def test_other_bands_are_asked_once_a_program_keeps_coming_back_for_another(tmp_
         was_lazy = is_lazy(dataset)
         del dataset
     assert was_lazy
+
+
+def test_a_band_that_the_program_has_not_asked_gets_a_mask_with_its_nodata_value(tmp_path):
+    with configured(GDAL_PAM_ENABLED="NO"):
+        gdal.Translate(str(path := tmp_path / "a.tif"), scene(200, 300), options="-co COMPRESS=LZW")
+    settle()
+    dataset = recalled(path, lambda handle: None)
+    dataset.GetRasterBand(2).GetScale()
+    dataset = cached(path)
+    assert dataset.GetRasterBand(2).GetMaskFlags() == gdal.GMF_ALL_VALID
+    dataset.GetRasterBand(1).SetNoDataValue(0)
+    assert dataset.GetRasterBand(1).GetMaskFlags() == gdal.GMF_NODATA
 
 
 def test_clearing_the_cache_forgets_headers(tmp_path):

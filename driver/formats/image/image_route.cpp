@@ -9,6 +9,7 @@ static Route route_image(const SourceVariable& source, const RouteOptions& /*opt
                         kOwnCodec);
 }
 
-const Format kImageFormat = {.route = route_image, .sidecars = Format::Sidecars::kAtOpen};
+// No header is kept: an open costs little beside a decode, and may print complaints that the plugin cannot hear.
+const Format kImageFormat = {.route = route_image, .keeps_what_it_decodes = true};
 
 }  // namespace rcache
