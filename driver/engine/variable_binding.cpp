@@ -30,15 +30,15 @@ bool VariableBinding::is_recognised() {
 
 bool VariableBinding::bind() {
   source_.file->note_request();
-  // From then on, what stock GDAL gives depends on which refusals it remembers.
-  if (!is_bypassed() && source_.file->has_lost_its_credentials())
-    give_up("its credentials have changed since the open");
   if (reader_ && route_->product->removed()) reset();
   if (!route_ || threads_ == 0) {
     const Settings settings = Settings::read();
     take(settings);
     if (!route_) bind_to_route(settings);
   }
+  // From then on, what stock GDAL gives depends on which refusals it remembers.
+  if (!is_bypassed() && source_.file->has_lost_its_credentials(route_->direct))
+    give_up("its credentials have changed since the open");
   return !is_bypassed();
 }
 

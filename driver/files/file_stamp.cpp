@@ -61,7 +61,9 @@ std::optional<FileStamp> FileStamp::of_descriptor(int descriptor) {
 
 bool FileStamp::still_fits(const std::string& path) const {
   const std::optional<FileStamp> now = of(path);
-  return now ? *now == *this : on_network;
+  // A program makes GDAL forget an object that may have changed. Only a time keeps that from passing for this one
+  // again.
+  return now ? *now == *this : on_network && modified_ns != 0;
 }
 
 bool FileStamp::settle() const {

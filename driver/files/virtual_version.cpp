@@ -21,6 +21,7 @@ struct LastSeen final : ProductNotes {
   std::optional<FileStamp> stamp;
   std::optional<std::string> tag;  // none if it was not asked for
   bool settled = false;
+  int changes = 0;
 };
 
 struct Answer {
@@ -79,6 +80,7 @@ std::optional<std::string> version_of_virtual(CacheManager& cache, const FileVer
       VSICurlPartialClearCache(holder.c_str());
       seen->stamp.reset();
       seen->tag.reset();
+      ++seen->changes;
       return std::nullopt;
     }
     seen->stamp = stamp;
@@ -86,7 +88,9 @@ std::optional<std::string> version_of_virtual(CacheManager& cache, const FileVer
     seen->settled = settled;
   }
   const std::string tag = seen->tag.value_or("");
-  return settled || !tag.empty() ? std::optional(url + '\0' + stamp.text() + tag) : std::nullopt;
+  // A tag can come back, and an older handle may have loaded under it what the object held in between.
+  const std::string round = stamp.modified_ns == 0 ? std::to_string(seen->changes) : "";
+  return settled || !tag.empty() ? std::optional(url + '\0' + stamp.text() + tag + round) : std::nullopt;
 }
 
 }  // namespace rcache

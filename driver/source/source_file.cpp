@@ -174,8 +174,9 @@ bool SourceFile::has_seen_every_byte() const {
   return url_.empty() || format_->downloads == Format::Downloads::kFailLoudly || download_.is_whole();
 }
 
-bool SourceFile::has_lost_its_credentials() const {
-  if (url_.empty() || (kFilesKeepTheirHttpHeaders && !format_->opens_files_while_reading)) return false;
+bool SourceFile::has_lost_its_credentials(bool is_read_directly) const {
+  if (url_.empty() || (kFilesKeepTheirHttpHeaders && (is_read_directly || !format_->opens_files_while_reading)))
+    return false;
   return std::ranges::any_of(kCredentials, [this](const char* name) {
     return std::strcmp(CPLGetConfigOption(name, ""), network_options_.FetchNameValueDef(name, "")) != 0;
   });

@@ -87,6 +87,25 @@ def flat_tiff(path, value, second=LONG_AGO):
     return aged(write_tiff(path, np.full((512, 512), value, "uint8"), "TILED=YES"), second)
 
 
+@pytest.mark.parametrize("is_opened_meanwhile", [False, True])
+def test_an_object_that_is_put_back_under_its_old_tag(tmp_path, own_server, is_opened_meanwhile):
+    def put(value):
+        flat_tiff(tmp_path / "a.tif", value)
+        gdal.VSICurlClearCache()
+
+    own_server.validators, url = {"ETag"}, f"{own_server.url}/a.tif"
+    put(1)
+    older = cached(url)
+    older.ReadRaster(0, 0, 1, 1)
+    put(2)
+    if is_opened_meanwhile:
+        cached(url).ReadRaster(0, 0, 1, 1)
+    older.ReadRaster()
+    put(1)
+    for _ in range(3):
+        assert set(pixels(cached(url))) == {1}
+
+
 def skip_unless_gdal_opens(name):
     try:
         stock(name)
