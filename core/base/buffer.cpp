@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <deque>
 #include <mutex>
 #include <new>
 #include <utility>
 
 #include "box.h"
+#include "page_costs.h"
 #include "pinned.h"
 
 namespace rcache {
@@ -21,6 +23,7 @@ constexpr std::int64_t kHugePage = std::int64_t{2} << 20;
 constexpr std::int64_t kSmallestMapped = std::int64_t{16} << 10;
 constexpr std::int64_t kSharedMapping = 8 * kHugePage;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack and older kernels ignore
+constexpr std::int64_t kMostTouched = 4 * kHugePage;
 constexpr std::int64_t kSpareBytes = std::int64_t{10} << 20;
 
 std::int64_t round_up(std::int64_t size, std::int64_t unit) { return divide_up(size, unit) * unit; }
@@ -31,13 +34,14 @@ void advise(std::byte* start, std::int64_t size, int advice) { madvise(start, st
 
 // Address space that is handed out from front to back, once, and unmapped with its last buffer.
 struct Buffer::Mapping : Pinned {
-  explicit Mapping(std::int64_t bytes) : size(bytes), mapped(static_cast<std::size_t>(bytes + kHugePage)) {
+  Mapping(std::int64_t bytes, bool on_huge_pages)
+      : size(bytes), is_huge(on_huge_pages), mapped(static_cast<std::size_t>(bytes + kHugePage)) {
     address = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
     void* aligned = address;
     std::size_t space = mapped;
     start = static_cast<std::byte*>(std::align(kHugePage, static_cast<std::size_t>(size), aligned, space));
-    advise(start, size, MADV_HUGEPAGE);
+    advise(start, size, is_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }
   ~Mapping() { munmap(address, mapped); }
 
@@ -49,6 +53,7 @@ struct Buffer::Mapping : Pinned {
   }
 
   std::int64_t size;
+  bool is_huge;
   std::size_t mapped;
   void* address = nullptr;
   std::byte* start = nullptr;
@@ -77,7 +82,7 @@ class PageHeap {
   }
 
   Pages take(std::int64_t size) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     const auto spare = std::ranges::find(spares_, size, &Pages::size);
     if (spare != spares_.end()) {
       Pages pages = std::move(*spare);
@@ -85,15 +90,10 @@ class PageHeap {
       spare_bytes_ -= size;
       return pages;
     }
-    if (size > kSharedMapping / 4) {
-      auto own = std::make_shared<Buffer::Mapping>(size);
-      return {own->start, size, std::move(own)};
-    }
-    if (!current_ || current_->used + size > current_->size) {
-      retire_current();
-      current_ = std::make_shared<Buffer::Mapping>(kSharedMapping);
-    }
-    return {current_->start + std::exchange(current_->used, current_->used + size), size, current_};
+    Pages pages = take_fresh(size);
+    lock.unlock();
+    touch(pages);
+    return pages;
   }
 
   void give(Pages pages) {
@@ -111,6 +111,34 @@ class PageHeap {
   }
 
  private:
+  Pages take_fresh(std::int64_t size) {
+    const bool huge = costs_.prefers_huge();
+    if (size > kSharedMapping / 4) {
+      auto own = std::make_shared<Buffer::Mapping>(size, huge);
+      return {own->start, size, std::move(own)};
+    }
+    if (!current_ || current_->used + size > current_->size || current_->is_huge != huge) {
+      retire_current();
+      current_ = std::make_shared<Buffer::Mapping>(kSharedMapping, huge);
+    }
+    return {current_->start + std::exchange(current_->used, current_->used + size), size, current_};
+  }
+
+  // One call is quicker than a fault for each page, and shows what they cost. The rest of a large buffer is left to
+  // Buffer::populate.
+  void touch(const Pages& pages) {
+    const Buffer::Mapping& mapping = *pages.mapping;
+    const std::int64_t unit = mapping.is_huge ? kHugePage : 1;
+    const std::int64_t offset = pages.data - mapping.start;
+    const std::int64_t end = std::min(round_up(offset + std::min(pages.size, kMostTouched), unit), mapping.size);
+    const std::int64_t first = round_up(offset, unit);
+    if (first >= end) return;
+    const auto start = std::chrono::steady_clock::now();
+    advise(mapping.start + first, end - first, kPopulateWrite);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    costs_.note(mapping.is_huge, end - first, taken.count());
+  }
+
   void trim_to(std::int64_t bytes) {
     for (; spare_bytes_ > bytes; spares_.pop_back()) {
       const Pages& oldest = spares_.back();
@@ -124,7 +152,8 @@ class PageHeap {
     current_.reset();
   }
 
-  std::mutex mutex_;
+  PageCosts costs_;
+  std::mutex mutex_;  // guards all below
   std::shared_ptr<Buffer::Mapping> current_;
   std::deque<Pages> spares_;  // newest first: it is the most likely to be in the processor's cache
   std::int64_t spare_bytes_ = 0;
