@@ -22,6 +22,13 @@ int handles_that_fit(std::int64_t limit, std::int64_t retained_bytes, std::int64
   return static_cast<int>(std::clamp<std::int64_t>(std::min(handles, threads), 1, std::numeric_limits<int>::max()));
 }
 
+// The C library keeps twice the size of the largest block that it has freed. Otherwise a decoder's arrays would go
+// back to the system after each chunk, and be touched afresh for the next.
+void let_heaps_keep(std::int64_t bytes) {
+  constexpr std::int64_t kLargestThatCounts = std::int64_t{31} << 20;
+  VSIFree(VSIMalloc(static_cast<std::size_t>(std::min(bytes, kLargestThatCounts))));
+}
+
 CPLStringList joined(const CPLStringList& some, const CPLStringList& more) {
   return CPLStringList(CSLMerge(CSLDuplicate(some.List()), more.List()));
 }
@@ -35,7 +42,9 @@ DriverCaller::DriverCaller(const Route& route, const SourceVariable& source, std
       imposed_options_(joined(source.late_option, route.options_for_loads)),
       server_(source.file->server()),
       retained_bytes_(retained_bytes),
-      most_handles_(handles_that_fit(source.file->cache().statistics().memory_limit, retained_bytes, heap_bytes)) {}
+      most_handles_(handles_that_fit(source.file->cache().statistics().memory_limit, retained_bytes, heap_bytes)) {
+  if (most_handles_ > 1) let_heaps_keep(heap_bytes);
+}
 
 void DriverCaller::prepare() {
   worker_options_ =

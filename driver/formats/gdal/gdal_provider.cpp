@@ -176,7 +176,8 @@ bool GdalProvider::read_from(const Bands& bands, const ChunkRegion& chunk, const
 // Spare handles are told to keep nothing. On a network, opening one would take too long.
 bool GdalProvider::own_source_is_full(const ChunkGrid& grid) const {
   constexpr std::int64_t kBudgetDivisor = 16;
-  return source().format->keeps_what_it_decodes && !remote() &&
+  if (!source().format->keeps_what_it_decodes || remote()) return false;
+  return (own_loads_ > 0 && concurrency() > 1) ||
          own_loads_ > source().file->cache().statistics().memory_limit / kBudgetDivisor / grid.chunk_bytes();
 }
 
