@@ -12,8 +12,10 @@ namespace {
 constexpr auto kBeginnings =
     std::to_array<std::string_view>({"CONVERT_", "DISABLE_OPEN", "ESRI_", "GDAL_", "GPKG_", "GRIB_", "GTIFF_", "HDF5_",
                                      "JP2", "JPEG", "MBTILES_", "OGR_", "OSR_", "PROJ_", "SQLITE_", "TIFF_", "USE_"});
-constexpr auto kExceptions = std::to_array<const char*>(
-    {"GDAL_CACHEMAX", "GDAL_CURL", "GDAL_HTTP", "GDAL_MAX_", "GDAL_OVERVIEW_", "GDAL_PROXY", "GDAL_RASTERIO_"});
+// rasterio sets the last for an open outside any Env. Only a read of a TIFF consults it.
+constexpr auto kExceptions =
+    std::to_array<const char*>({"GDAL_CACHEMAX", "GDAL_CURL", "GDAL_HTTP", "GDAL_MAX_", "GDAL_OVERVIEW_", "GDAL_PROXY",
+                                "GDAL_RASTERIO_", "GTIFF_IMPLICIT_JPEG_OVR"});
 
 CPLStringList present_options() {
   CPLStringList options = options_starting_with(kBeginnings);

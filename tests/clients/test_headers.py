@@ -334,6 +334,12 @@ def test_the_source_opens_under_the_options_of_the_handles_own_open(tmp_path, wh
         set_option("GDAL_NETCDF_BOTTOMUP", None)
 
 
+def test_the_option_that_rasterio_sets_by_default_leaves_the_header_as_it_is(tmp_path):
+    recalled(path := write(tmp_path, "a.grb2"))
+    with configured(GTIFF_IMPLICIT_JPEG_OVR="OFF"):
+        assert is_lazy(cached(path))
+
+
 def test_an_option_that_the_driver_reads_when_it_is_asked(tmp_path):
     path = tmp_path / "a.tif"
     gdal.Translate(str(path), scene(20, 30), options="-mo AREA_OR_POINT=Point")
