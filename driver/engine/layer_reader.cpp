@@ -58,14 +58,26 @@ std::size_t LayerReader::count_read_otherwise(std::span<const int> bands) {
 }
 
 GDALRasterBand* LayerReader::stand_in_for(std::span<const int> bands) {
-  // A stand-in lacks what the program has changed.
-  if ((!source_.file->is_spoilt() && count_read_otherwise(bands) == 0) || source_.file->is_edited()) return nullptr;
-  GDALDataset* const stand_in = source_.file->stand_in();
-  if (stand_in == nullptr) return nullptr;
-  const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
-  const std::vector<GDALRasterBand*> twins = source_.twins_in(*stand_in);
-  if (!twins.empty() && source_.file->has_counted_overviews) twins.front()->GetOverviewCount();
+  if (!source_.file->is_spoilt() && count_read_otherwise(bands) == 0) return nullptr;
+  const std::vector<GDALRasterBand*> twins = stand_in_bands();
   return twins.empty() ? nullptr : twins.front();
+}
+
+std::vector<GDALRasterBand*> LayerReader::stand_in_bands() {
+  // A stand-in lacks what the program has changed.
+  GDALDataset* const stand_in = source_.file->is_edited() ? nullptr : source_.file->stand_in();
+  if (stand_in == nullptr) return {};
+  const QuietErrors quiet;  // the handle's own source has said the same of its overviews and masks
+  std::vector<GDALRasterBand*> twins = source_.twins_in(*stand_in);
+  if (!twins.empty() && source_.file->has_counted_overviews) twins.front()->GetOverviewCount();
+  return twins;
+}
+
+// On a network that would cost requests. A driver with a late option would decode under another value of it.
+void LayerReader::hand_over() {
+  if (source_.slow_to_reach() || source_.late_option_has_changed() || route_->reason == kOutOfMemory) return;
+  const std::vector<GDALRasterBand*> bands = source_.file->is_spoilt() ? stand_in_bands() : source_.bands();
+  if (!bands.empty()) served_.hand_over_to(bands, source_.blocks);
 }
 
 CPLErr LayerReader::on_own_source(const std::function<CPLErr()>& call, std::span<const int> bands) {
@@ -127,6 +139,7 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
                           route_->reads_by_blocks || !request.same_size() ? kSingly : kUnknown);
   } catch (const std::exception&) {
     if (const std::optional<CPLErr> failure = recover()) return failure;
+    if (is_bypassed()) hand_over();
   }
   return !route_ && may_try_again ? read(request, bands, /*may_try_again=*/false) : std::nullopt;
 }
@@ -142,7 +155,11 @@ std::optional<CPLErr> LayerReader::read_converted(const RasterRequest& request, 
       if (extra->pfnProgress(done, "", extra->pProgressData) == 0) throw Cancelled();
     };
   }
-  return read_selection(selection, target, std::move(progress)) ? std::optional(CE_None) : std::nullopt;
+  if (!read_selection(selection, target, std::move(progress))) return std::nullopt;
+  Box window = selection.bounds();
+  window.layers.start -= route_->first_layer;
+  served_.note(window);
+  return CE_None;
 }
 
 bool LayerReader::advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks) {

@@ -272,7 +272,8 @@ std::shared_ptr<ProductCache> SourceFile::shared_product() {
 
 std::shared_ptr<ProductCache> SourceFile::shared_product(const std::string& path, const std::string& version,
                                                          Scope scope) {
-  return cache_.register_product(resolved(path), version, scope);
+  if (resolved_.first != path) resolved_ = {path, resolved(path)};
+  return cache_.register_product(resolved_.second, version, scope);
 }
 
 std::shared_ptr<ProductCache> SourceFile::private_product() {

@@ -156,7 +156,8 @@ class SourceFile : Pinned {
   const Format* format_ = nullptr;
   CPLStringList options_at_open_;
   CPLStringList network_options_;
-  std::string late_path_;  // under which a lazy source was opened, if that is another
+  std::pair<std::string, std::string> resolved_;  // the last product's path, as it is spelt and as it is
+  std::string late_path_;                         // under which a lazy source was opened, if that is another
   std::string url_;
   WatchedDownload download_;
   double seconds_to_open_ = 0;

@@ -130,6 +130,24 @@ def test_a_nodata_value_that_cannot_be_saved_is_used_all_the_same(tmp_path, open
     assert (band.ReadAsArray() == 7).all()
 
 
+def test_a_driver_that_takes_over_at_a_damaged_tile_holds_the_tiles_read_before(tmp_path):
+    """Each tile that the driver decodes clears the last error, by which the bindings raise."""
+    with closing(sqlite3.connect(path := write_database(tmp_path / "a.gpkg"))) as database, database:
+        corner = "tile_row = 0 AND tile_column = 0 AND zoom_level = (SELECT max(zoom_level) FROM a)"
+        (tile,) = database.execute(f"SELECT tile_data FROM a WHERE {corner}").fetchone()
+        database.execute(f"UPDATE a SET tile_data = ? WHERE {corner}", [tile[:999] + bytes(99) + tile[1098:]])
+    settle()
+
+    def last_error(opener):
+        dataset = opener(path)
+        dataset.ReadRaster(300, 0, 300, 200)
+        with listening():
+            dataset.ReadRaster(0, 0, 600, 200)
+            return gdal.GetLastErrorMsg()
+
+    assert last_error(cached) == last_error(stock) != ""
+
+
 def test_closing_a_handle_leaves_what_another_has_saved_since(tmp_path):
     """The driver rewrites an overview's .aux.xml file at the close, unless that has been asked for its metadata."""
 
