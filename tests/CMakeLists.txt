@@ -12,6 +12,7 @@ add_executable(core_tests
   core/byte_size_test.cpp
   core/concurrency_test.cpp
   core/eviction_policy_test.cpp
+  core/page_costs_test.cpp
   core/read_ahead_test.cpp
   core/reading_test.cpp
   core/store_test.cpp

@@ -9,8 +9,8 @@
 
 namespace rcache {
 
-// Uninitialised memory for a chunk or for decoding one. All but small buffers lie on huge pages, whose first touch
-// is several times cheaper, and go back to the system when freed, so that the heap cannot fragment.
+// Uninitialised memory for a chunk or for decoding one. All but small buffers lie on the pages that PageCosts chooses,
+// and go back to the system when freed, so that the heap cannot fragment.
 class Buffer {
  public:
   Buffer() = default;

@@ -25,6 +25,7 @@ class ReadAhead {
   static constexpr std::int64_t kJumpsThatShowAHabit = 4;
   static constexpr std::int64_t kChunksPerJump = 16;
   static constexpr std::int64_t kExtraBytes = std::int64_t{16} << 20;
+  // The search for absent chunks holds the lock, so it ends soon in a variable that is nearly all resident.
   static constexpr std::int64_t kChunksLookedAt = 64;
   // For a smaller chunk, waking an idle thread would delay the miss by a real share.
   static constexpr std::int64_t kSmallestCompanion = std::int64_t{256} << 10;

@@ -38,8 +38,8 @@ void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews
 
 // Makes a dataset look for overviews and masks only among these names, whether or not its driver has passed them on.
 void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings);
-// For a handle of the plugin's own. At its close, a driver may write what the .aux.xml file held at its open, over what
-// has been saved since. Each overview of a database has such a file.
+// For a handle of the plugin's own. At its close, a driver may write the .aux.xml file anew, and drop some of what
+// others have saved there. Each overview of a database has such a file.
 void keep_from_saving(GDALDataset& dataset, bool overviews_too);
 
 }  // namespace rcache

@@ -1,6 +1,6 @@
 package:
   name: gdal-rcache
-  version: 0.2.1
+  version: 0.2.2
 
 source:
   path: ../..

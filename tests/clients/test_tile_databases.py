@@ -149,16 +149,18 @@ def test_a_driver_that_takes_over_at_a_damaged_tile_holds_the_tiles_read_before(
 
 
 def test_closing_a_handle_leaves_what_another_has_saved_since(tmp_path):
-    """The driver rewrites an overview's .aux.xml file at the close, unless that has been asked for its metadata."""
+    """The driver saves an overview's metadata anew, for its own bands, unless that has been asked for before."""
 
-    def files_left(opener):
+    def saved(opener):
         (folder := tmp_path / opener.__name__).mkdir()
-        reader = opener(path := write_database(folder / "a.gpkg"))
+        gdal.Open(str(path := write_database(folder / "a.gpkg")), gdal.GA_Update).SetMetadataItem("WHO", "me")
+        settle()
+        reader = opener(path, BAND_COUNT=3)
         reader.GetRasterBand(1).GetOverview(0).GetDataset().GetMetadata()
         pixels(reader)
-        writer = stock(path)
-        writer.GetRasterBand(1).GetOverview(0).ComputeStatistics(False)
+        writer = stock(path, BAND_COUNT=4)
+        writer.GetRasterBand(4).GetOverview(0).ComputeStatistics(False)
         del writer, reader
-        return sorted(file.name for file in folder.iterdir())
+        return [file.read_text().count("STATISTICS_MEAN") for file in folder.glob("*zoom_level*")]
 
-    assert files_left(cached) == files_left(stock)
+    assert saved(cached) == saved(stock)

@@ -55,9 +55,9 @@ def set_times(folder, seconds):
 def without_addresses(text):
     """The row and scanline that libtiff names are those of the read before, so they depend on what is cached.
 
-    GDAL 3.6 prints sizes that it has never set for some HDF5 files.
+    GDAL 3.6 prints sizes that it has never set for some HDF5 files. Hidden files in memory are numbered as they come.
     """
-    unset = r"(?<=Invalid raster dimensions: )\d{7,}x\d+|0x[0-9a-f]{6,}"
+    unset = r"(?<=Invalid raster dimensions: )\d{7,}x\d+|0x[0-9a-f]{6,}|(?<=#!HIDDEN!#\./)\d+"
     return re.sub(unset + r"|thread \d+|time = .*|at scanline \d+|at row \d+, col \d+", "...", text.strip())
 
 

@@ -9,6 +9,7 @@ namespace {
 
 // Opening a spare handle that is quicker than this is always worth it.
 constexpr double kQuickOpenSeconds = 0.001;
+// Understudies leave this many spare descriptors to workers, which gain more by them.
 constexpr int kDescriptorsForWorkers = 12;
 
 // Decoders work on wider numbers than they give, in several arrays.
@@ -173,7 +174,7 @@ bool GdalProvider::read_from(const Bands& bands, const ChunkRegion& chunk, const
   return succeeded;
 }
 
-// Spare handles are told to keep nothing. On a network, opening one would take too long.
+// Spare handles are told to keep nothing, so they take over once they pay. On a network, opening one takes too long.
 bool GdalProvider::own_source_is_full(const ChunkGrid& grid) const {
   constexpr std::int64_t kBudgetDivisor = 16;
   if (!source().format->keeps_what_it_decodes || remote()) return false;
