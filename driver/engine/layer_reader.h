@@ -4,7 +4,6 @@
 
 #include "pixel_converter.h"
 #include "raster_request.h"
-#include "served_windows.h"
 #include "variable_binding.h"
 
 namespace rcache {
@@ -31,11 +30,6 @@ class LayerReader : public VariableBinding {
   // told.
   bool advise(const Range& rows, const Range& columns, std::span<const int> bands, bool shrinks);
 
-  void flush() {
-    served_.clear();
-    VariableBinding::flush();
-  }
-
   // The first band of a stand-in for the handle's source, if that is to serve these bands. Otherwise none.
   GDALRasterBand* stand_in_for(std::span<const int> bands);
   // Runs a call on the handle's own source that may read pixels there, of these bands if that is known.
@@ -54,8 +48,6 @@ class LayerReader : public VariableBinding {
   std::size_t count_read_otherwise(std::span<const int> bands);
   std::optional<CPLErr> read_converted(const RasterRequest& request, const Selection& selection,
                                        PixelConverter::Runs runs);
-
-  ServedWindows served_;
 };
 
 }  // namespace rcache

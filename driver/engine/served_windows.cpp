@@ -8,7 +8,8 @@ void ServedWindows::hand_over_to(std::span<GDALRasterBand* const> bands, const V
   std::int64_t room = GDALGetCacheMax64();
   for (std::size_t number = count_ - std::min(count_, windows_.size()); number < count_; ++number) {
     const Box& window = windows_[number % windows_.size()];
-    if ((room -= Admission::work_for(blocks, window)) < 0) break;
+    room -= Admission::work_for(blocks, window);
+    if (room < 0) break;
     const Range rows = grid.rows().chunks_of(window.rows);
     const Range columns = grid.columns().chunks_of(window.columns);
     for (std::int64_t place = 0; place < rows.count * columns.count; ++place) {

@@ -140,6 +140,7 @@ void VariableBinding::give_up(const std::string& reason) {
 }
 
 void VariableBinding::flush() {
+  served_.clear();
   if (!route_ || is_bypassed()) return;
   if (!route_->key.files.empty() && !source_.slow_to_reach() && route_->key.is_unchanged()) return;
   source_.file->drop_private_product();

@@ -8,6 +8,7 @@
 
 #include "format.h"
 #include "meter.h"
+#include "served_windows.h"
 #include "settings.h"
 #include "stand_aside.h"
 
@@ -54,6 +55,7 @@ class VariableBinding : Pinned {
   std::unique_ptr<VariableReader> reader_;  // after the route: it uses its provider
   std::int64_t first_read_reaches_ = 0;
   StandAside aside_{source_};
+  ServedWindows served_;  // since the last flush
 
  private:
   void bind_to_route(const Settings& settings);

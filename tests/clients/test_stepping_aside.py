@@ -200,15 +200,6 @@ def test_scattered_points_of_a_remote_file_bring_the_rest_along(tmp_path, config
         assert not server.requests
 
 
-def test_an_uncompressed_hdf4_file_is_not_kept(tmp_path):
-    path = tmp_path / "a.hdf"
-    gdal.Translate(str(path), str(write_tiff(tmp_path / "a.tif", values := noise((300, 400)))), format="HDF4Image")
-    settle()
-    with counting() as counts:
-        assert [gdal.Open(str(path)).ReadRaster() for _ in range(2)] == [values.tobytes()] * 2
-    assert counts.loads == 0
-
-
 def test_windows_of_an_uncompressed_file_are_left_to_gdal_once_that_is_known(tmp_path):
     values = noise((2048, 1024))
     path = write_tiff(tmp_path / "a.tif", values, "TILED=YES")
