@@ -9,6 +9,7 @@ add_executable(core_tests
   core/accessor_test.cpp
   core/admission_test.cpp
   core/budget_test.cpp
+  core/buffer_test.cpp
   core/byte_size_test.cpp
   core/concurrency_test.cpp
   core/eviction_policy_test.cpp

@@ -12,6 +12,7 @@
 #include <new>
 #include <utility>
 
+#include "address_space.h"
 #include "box.h"
 #include "page_costs.h"
 #include "pinned.h"
@@ -25,6 +26,8 @@ constexpr std::int64_t kSharedMapping = 8 * kHugePage;
 constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack and older kernels ignore
 constexpr std::int64_t kMostTouched = 4 * kHugePage;
 constexpr std::int64_t kSpareBytes = std::int64_t{10} << 20;
+// Of a limited address space. Decoders and the program would fail for want of it, where they work without the cache.
+constexpr std::int64_t kLeftToOthers = std::int64_t{64} << 20;
 
 std::int64_t round_up(std::int64_t size, std::int64_t unit) { return divide_up(size, unit) * unit; }
 
@@ -36,6 +39,7 @@ void advise(std::byte* start, std::int64_t size, int advice) { madvise(start, st
 struct Buffer::Mapping : Pinned {
   Mapping(std::int64_t bytes, bool on_huge_pages)
       : size(bytes), is_huge(on_huge_pages), mapped(static_cast<std::size_t>(bytes + kHugePage)) {
+    if (!has_address_space(bytes + kLeftToOthers)) throw std::bad_alloc();
     address = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
     void* aligned = address;

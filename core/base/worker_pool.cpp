@@ -1,18 +1,19 @@
 #include "worker_pool.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
-#include <fstream>
 #include <memory>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "address_space.h"
+
 namespace rcache {
 namespace {
+
+// The C library sets 64 MiB aside for each thread's heap, and never gives it back.
+constexpr std::int64_t kAddressSpaceForThreads = std::int64_t{1} << 30;
 
 thread_local bool is_worker = false;
 
@@ -57,20 +58,10 @@ class Batch {
   std::vector<std::int64_t> failed_;
 };
 
-// The C library sets 64 MiB aside for each thread's heap, and never gives it back.
-bool address_space_is_ample() {
-  constexpr rlim_t kAmple = rlim_t{1} << 30;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return true;
-  rlim_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages;
-  return pages * static_cast<rlim_t>(getpagesize()) + kAmple < limit.rlim_cur;
-}
-
 }  // namespace
 
 std::thread start_thread(const std::function<void()>& body) {
-  if (!address_space_is_ample()) throw std::system_error(ENOMEM, std::generic_category());
+  if (!has_address_space(kAddressSpaceForThreads)) throw std::system_error(ENOMEM, std::generic_category());
   struct Mask {
     sigset_t saved{};
     Mask() {

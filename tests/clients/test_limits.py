@@ -135,7 +135,7 @@ print(dataset.ReadRaster(0, 0, 1, 1)[0])
 
 
 @needs_address_limit
-@pytest.mark.parametrize("spare_mib", [40, 150, 500])
+@pytest.mark.parametrize("spare_mib", [28, 40, 60, 100, 150, 500])
 def test_eight_threads_read_within_a_limit_on_address_space(tmp_path, spare_mib):
     """Each thread's stack and allocator arena take address space, though hardly any memory."""
     values = np.tile(noise((512, 64)), (8, 128))
