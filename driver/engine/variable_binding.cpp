@@ -39,6 +39,8 @@ bool VariableBinding::bind() {
   // From then on, what stock GDAL gives depends on which refusals it remembers.
   if (!is_bypassed() && source_.file->has_lost_its_credentials(route_->direct))
     give_up("its credentials have changed since the open");
+  if (const char* const obstacle = route_->late_obstacle != nullptr ? route_->late_obstacle() : nullptr)
+    give_up(obstacle);
   return !is_bypassed();
 }
 

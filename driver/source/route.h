@@ -28,6 +28,8 @@ struct Route {
   SourceKey key;
   CPLStringList options_for_loads;  // through the source driver
   std::int64_t first_layer = 0;     // that the first band shows
+  // For each request: a reason why it and all later ones are the source driver's, or none.
+  const char* (*late_obstacle)() = nullptr;
   bool shared = false;              // with other handles
   bool direct = false;              // decoded by the plugin
   std::string codec;                // if the format has several

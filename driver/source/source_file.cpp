@@ -224,9 +224,9 @@ GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
     throw UseSourceDriver("the source cannot be opened again as it was");
   }
   const QuietErrors quiet;  // the handle's own open has said the same
-  // Otherwise the GRIB driver keeps a second copy of every message that it decodes for the cache.
-  std::optional<CPLConfigOptionSetter> one_message;
-  if (for_loads) one_message.emplace("GRIB_CACHEMAX", "0", false);
+  CPLStringList for_spares;
+  if (for_loads && format_->option_for_spares != nullptr) for_spares.AddString(format_->option_for_spares);
+  const ImposedOptions frugal(for_spares);
   GDALDatasetUniquePtr dataset = request_.open();
   if (dataset) keep_from_saving(*dataset, format_->is_a_database);
   if (!dataset || dataset->GetDriver() != driver_) throw UseSourceDriver("the source cannot be opened again");

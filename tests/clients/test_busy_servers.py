@@ -14,6 +14,7 @@ IMAGES = {
     "cog.tif": "-of COG -co COMPRESS=DEFLATE -co BLOCKSIZE=128",
     "a.zarr": "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=200,200",
     "a.jp2": "-of JP2OpenJPEG -co BLOCKXSIZE=256 -co BLOCKYSIZE=256 -co REVERSIBLE=YES -co QUALITY=100",
+    "a.jpg": "-b 1 -co QUALITY=100",
     "classic.nc": "-b 1 -ot Int16 -co FORMAT=NC2",
 }
 READS = {  # each needs many separate ranges or objects
@@ -98,6 +99,17 @@ def test_an_outage_that_a_driver_keeps_quiet_about_spoils_no_later_read(tmp_path
         gdal.VSICurlClearCache()
         seen = [digest(cached(remote).ReadRaster()), *digests_in_a_new_process(remote, **settings)]
     assert seen == [true_pixels(files, f"@/{name}")] * 2
+
+
+def test_a_jpeg_whose_download_fails_gives_an_error_before_any_invented_pixel(files, opener):
+    """libjpeg says so once, and then makes up the rest. Meanwhile no other handle can be opened."""
+    with FaultyServer(files) as server, listening() as messages:
+        dataset = opener(f"{server.url}/a.jpg")
+        dataset.ReadRaster(0, 0, 768, 1)
+        gdal.VSICurlClearCache()
+        server.refusal = lambda _handler: 503
+        assert dataset.ReadRaster(0, 700, 768, 10) is None
+    assert "Premature end" in str(messages)
 
 
 @pytest.mark.parametrize(

@@ -203,3 +203,15 @@ def test_a_sparse_tiff_with_a_64_bit_nodata_value_gives_no_warning(tmp_path, dat
     seen, messages = outcome(cached, path, PROGRAMS["whole"])
     assert (seen, messages) == outcome(stock, path, PROGRAMS["whole"])
     assert not messages
+
+
+def test_spare_handles_do_not_repeat_a_complaint_about_georeferencing(tmp_path, capfd, configure):
+    configure(RCACHE_THREADS="4")
+    options = "-co GMLJP2=NO -co BLOCKXSIZE=128 -co BLOCKYSIZE=128"
+    gdal.Translate(str(path := tmp_path / "a.jp2"), scene(600, 600), options=options)
+    raster_type = struct.pack("<4H", 1025, 0, 1, 1)  # a GeoTIFF key, the tag that holds it, its count and value
+    path.write_bytes(path.read_bytes().replace(raster_type, struct.pack("<4H", 1025, 4, 1, 1)))
+    settle()
+    expected = outcome(stock, path, PROGRAMS["whole"]), capfd.readouterr().err
+    assert "Key 1025" in str(expected)
+    assert (outcome(cached, path, PROGRAMS["whole"]), capfd.readouterr().err) == expected

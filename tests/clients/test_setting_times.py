@@ -195,3 +195,22 @@ def test_forced_caching_does_not_lead_past_the_cache(configure):
     with counting() as second:
         assert cached(CUBE).ReadRaster(buf_xsize=30, buf_ysize=20) == stock(CUBE).ReadRaster(buf_xsize=30, buf_ysize=20)
     assert (first.loads, second.loads) == (18, 0)
+
+
+def test_the_ycbcr_option_counts_when_the_driver_returns_to_a_directory(tmp_path):
+    """Looking for overviews leaves the first directory. The driver then fails on the samples that it has not converted."""
+    options = "-co COMPRESS=JPEG -co PHOTOMETRIC=YCBCR -co TILED=YES -co BLOCKXSIZE=64 -co BLOCKYSIZE=128"
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(352, 374, 3, gdal.GDT_Byte), options=options)
+    gdal.Open(str(path), gdal.GA_Update).BuildOverviews("NEAREST", [2])
+    settle()
+
+    def outcome(opener):
+        dataset = opener(path)
+        dataset.ReadRaster()
+        dataset.FlushCache()
+        with configured(CONVERT_YCBCR_TO_RGB="NO"), listening() as messages:
+            dataset.GetRasterBand(1).GetOverviewCount()
+            return dataset.GetRasterBand(3).ReadRaster(276, 260, 9, 110) is None, messages
+
+    assert outcome(cached) == outcome(stock)
+    assert outcome(stock)[0]

@@ -16,6 +16,7 @@ class Behaviour:
     fails_at: int = 0  # the number of the first request that fails, from 1
     fails_for: int = 0
     failure: int | str = 503  # a status, or "cut" for half an answer
+    ends_at: int | None = None  # no byte of a file from this one on arrives until the outage is over
     token: str | None = None
     one_at_a_time: bool = False
 
@@ -39,32 +40,40 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         failure = self.server.refusal(self.headers)
         path = self.server.folder / self.path.partition("?")[0].lstrip("/")
+        span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if isinstance(failure, int) and span:
+            self.server.breaks.add(int(span[1]))
         if isinstance(failure, int) or not path.is_file():
             return self.answer(failure if isinstance(failure, int) else 404, {}, b"")
-        data, status = path.read_bytes(), 200
+        data, status, first = path.read_bytes(), 200, 0
         known = {
             "ETag": f'"{hashlib.md5(data).hexdigest()}"',
             "Last-Modified": self.date_time_string(path.stat().st_mtime),
         }
         headers = {name: known[name] for name in self.server.behaviour.validators} | {"Accept-Ranges": "bytes"}
-        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
+        if span:
             first, last = int(span[1]), min(int(span[2]), len(data) - 1)
             if first > last:
                 return self.answer(416, {}, b"")
             headers["Content-Range"] = f"bytes {first}-{last}/{len(data)}"
             data, status = data[first : last + 1], 206
-        return self.answer(status, headers, data, cut=failure == "cut")
+        sent = len(data) // 2 if failure == "cut" else None
+        if sent is not None:
+            self.server.breaks.add(first + sent)
+        elif (end := self.server.behaviour.ends_at) is not None and not self.server.outage_is_over():
+            sent = max(end - first, 0)
+        return self.answer(status, headers, data, sent)
 
     do_HEAD = do_GET
 
-    def answer(self, status, headers, body, cut=False):
+    def answer(self, status, headers, body, sent=None):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": str(len(body))}).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body[: len(body) // 2] if cut else body)
-        self.close_connection |= cut
+            self.wfile.write(body[:sent])
+        self.close_connection |= sent is not None
 
     def log_message(self, *_):
         pass
@@ -82,6 +91,10 @@ class Server(ThreadingHTTPServer):
     def begin(self, folder, behaviour):
         self.folder, self.behaviour = folder, behaviour
         self.requests = 0  # until the outage is over
+        self.breaks = set()  # the places in files at which downloads have failed
+
+    def outage_is_over(self):
+        return (self.folder.parent / OUTAGE_IS_OVER).exists()
 
     def refusal(self, headers):
         behaviour = self.behaviour
@@ -92,7 +105,7 @@ class Server(ThreadingHTTPServer):
                 return 429
             time.sleep(0.002)
             self.turn.release()
-        if (self.folder.parent / OUTAGE_IS_OVER).exists():
+        if self.outage_is_over():
             return None
         with self.counting:
             self.requests += 1

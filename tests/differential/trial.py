@@ -109,12 +109,17 @@ class Trial:
             outcomes += answer.values
         return outcomes
 
-    def outages(self, requests, length):
-        """Stock's traces with the outage at each request in turn, then with one that lasts."""
+    def outages(self, requests, breaks, length):
+        """Stock's traces with the outage at each request in turn, then with one that lasts.
+
+        Last come those in which downloads break off where the plugin's did, which decides what libjpeg makes up.
+        """
         for duration in dict.fromkeys((self.case.server.fails_for, 10**6)):
             for number in range(1, requests + 1):
                 behaviour = replace(self.case.server, fails_at=number, fails_for=duration)
                 yield self.trace(self.stock, FILL, behaviour, length=length)
+        for place in sorted(breaks):
+            yield self.trace(self.stock, FILL, Behaviour(self.case.server.validators, ends_at=place), length=length)
 
     def steps(self):
         return [step for program in self.case.processes for step in program]
@@ -140,6 +145,7 @@ class Trial:
         may_lack_repeats = [self.damaged and step.action in DECODING for step in self.steps()]
         for settings in runs:
             got = self.trace(self.plugin, FILL, behaviour, settings, length)
+            breaks = self.server.breaks if has_outage else ()
             for step, outcome in zip(self.steps(), got, strict=False):
                 if step.action == "ask_plugin" and getattr(outcome, "result", None):
                     self.methods.add(outcome.result)
@@ -147,12 +153,12 @@ class Trial:
             if found and reference != well:
                 # Where the server refuses stock, the plugin may have the true answer at hand.
                 truth = self.trace(self.stock, FILL, well)
-                truth = self.trace(self.stock, FILL, well)
+                found = [item for item in found if oracle.outcome_at(truth, item.step)]  # stock may die before
                 found = [item for item in found if not oracle.is_given(item, truth)]
                 found = [item for item in found if not oracle.is_spared_the_refusal(item, expected, got, truth)]
                 found = [item for item in found if not oracle.fails_alike(item, expected, got)]
             if found and has_outage:
-                found = oracle.unexplained_by_outages(found, got, self.outages(requests, found[-1].step + 1))
+                found = oracle.unexplained_by_outages(found, got, self.outages(requests, breaks, found[-1].step + 1))
             if found and confirm:
                 found = self.confirmed(found, reference)
             if found:

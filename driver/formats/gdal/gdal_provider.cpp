@@ -78,7 +78,7 @@ GdalProvider::GdalProvider(const Route& route, const SourceVariable& source, Var
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
       gaps_(route.gaps),
-      has_understudy_(route.shared && !remote() && source.format->library_shares_file == Format::never &&
+      has_understudy_(route.shared && (!remote() || access == Access::kStream) && source.format->library_shares_file == Format::never &&
                       !source.format->keeps_what_it_decodes && spare_descriptors > kDescriptorsForWorkers) {}
 
 void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,

@@ -66,6 +66,7 @@ Route route_grib(const SourceVariable& source, const RouteOptions& /*options*/) 
 const Format kGribFormat = {.route = route_grib,
                             .options_read_at_open = "GRIB_ADJUST_LONGITUDE_RANGE GRIB_RESOURCE_DIR",
                             .option_read_late = "GRIB_NORMALIZE_UNITS=YES",
+                            .option_for_spares = "GRIB_CACHEMAX=0",  // or they keep a copy of each message
                             .index_ending = ".idx",
                             .decoding_may_change_nodata = true,
                             .keeps_what_it_decodes = true,

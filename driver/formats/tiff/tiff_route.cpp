@@ -20,6 +20,8 @@ constexpr std::int64_t kTinyImageBytes = std::int64_t{48} << 10;
 // The driver splits only a taller one, and only if its samples have 1 or 8 bits.
 constexpr std::int64_t kMostRowsOfAWholeStrip = 2000;
 
+constexpr const char* kLeavesPartsUnset = "the driver leaves parts of its blocks unset";
+
 // What the directory says, once for all handles.
 struct TiffNotes final : ProductNotes {
   std::string obstacle;  // to direct decoding; empty if there is none
@@ -105,6 +107,13 @@ std::shared_ptr<TiffNotes> inspect(const SourceVariable& source, const DatasetNa
 
 bool is_on(const char* option) { return option != nullptr && CPLTestBool(option); }
 
+bool is_off(const char* option) { return option != nullptr && !CPLTestBool(option); }
+
+// The driver reads this option again whenever it returns to a directory.
+const char* obstacle_to_jpeg() {
+  return is_off(CPLGetConfigOption("CONVERT_YCBCR_TO_RGB", nullptr)) ? kLeavesPartsUnset : nullptr;
+}
+
 // Also for an overview file, which the driver opens when it is first needed.
 bool is_or_was_on(const SourceVariable& source, const char* option) {
   return is_on(source.file->option_at_open(option)) ||
@@ -157,12 +166,9 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
       (is_or_was_on(source, "GTIFF_DIRECT_IO") || is_or_was_on(source, "GTIFF_VIRTUAL_MEM_IO"))) {
     return Route::bypass("the driver has been told to read it in a way of its own");
   }
-  const auto is_off = [](const char* option) { return option != nullptr && !is_on(option); };
-  // The driver reads this again whenever it returns to a directory.
-  if (compression.contains("JPEG") && (is_off(source.file->option_at_open("CONVERT_YCBCR_TO_RGB")) ||
-                                       is_off(CPLGetConfigOption("CONVERT_YCBCR_TO_RGB", nullptr)))) {
-    return Route::bypass("the driver leaves parts of its blocks unset");
-  }
+  const bool is_jpeg = compression.contains("JPEG");
+  if (is_jpeg && (is_off(source.file->option_at_open("CONVERT_YCBCR_TO_RGB")) || obstacle_to_jpeg() != nullptr))
+    return Route::bypass(kLeavesPartsUnset);
   Route route = Route::cached(source);
   route.codec = compression.empty() ? "none" : compression;
   const DatasetName name = source.container.empty() ? source.file->name() : DatasetName::parse(source.container);
@@ -176,7 +182,8 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
   // Whether the driver can go on through such a strip depends on what else the handle has been asked.
   if (notes->one_stream && source.structure("NBITS") == "1") return Route::bypass("a bilevel image in one strip");
 
-  route.hidden_overviews = compression.contains("JPEG");
+  route.hidden_overviews = is_jpeg;
+  if (is_jpeg) route.late_obstacle = obstacle_to_jpeg;
   route.reads_by_blocks = !driver_has_threads(*source.file) &&
                           (source.container.empty() || CPLGetConfigOption("GDAL_NUM_THREADS", nullptr) == nullptr);
   if (notes->one_stream)
