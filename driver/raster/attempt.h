@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "source_file.h"
@@ -10,30 +11,20 @@ namespace rcache {
 // way, the rest fails without a word, so that the source driver can do the whole call as it would without the plugin.
 class Attempt : Pinned {
  public:
+  using Call = std::function<CPLErr()>;
+
   explicit Attempt(const SourceFile& file) : file_(file) {}
 
   // Gives nothing if the call is the source driver's to do. Of calls that nest, that is the outermost.
-  template <typename Call>
-  std::optional<CPLErr> run(const Call& call) {
-    if (given_up_before_) return call();
-    given_up_before_ = file_.routes_given_up;
-    const CPLErr result = call();
-    const bool has_failed = silence_.has_value();
-    silence_.reset();
-    given_up_before_.reset();
-    return has_failed ? std::nullopt : std::optional(result);
-  }
-
-  // For a read that the cache has not served: whether it should fail, and not go to the source driver.
-  bool is_abandoned() {
-    if (!silence_ && given_up_before_.value_or(file_.routes_given_up) != file_.routes_given_up) silence_.emplace();
-    return silence_.has_value();
-  }
+  std::optional<CPLErr> run(const Call& call);
+  // For whatever the cache has not served. Within an attempt that has been given up, it fails without making the call.
+  CPLErr by_driver(const Call& call);
 
  private:
   const SourceFile& file_;
   std::optional<int> given_up_before_;  // while a call runs
-  std::optional<QuietErrors> silence_;  // once it has been abandoned
+  std::optional<QuietErrors> silence_;  // once it has been given up
+  Messages unheard_;                    // from before that, until the driver has done the call
 };
 
 }  // namespace rcache

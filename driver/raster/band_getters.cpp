@@ -112,18 +112,13 @@ int CachedBand::GetMaskFlags() {
 
 GDALRasterBand* CachedBand::GetMaskBand() {
   settle_nodata();
-  // The same kind of mask, computed from the cached bands. None if GDAL comes to another.
-  const auto made_here = [this](int flags) {
-    GDALRasterBand* const ours = reader_->may_cache() ? GDALRasterBand::GetMaskBand() : nullptr;
-    return nMaskFlags == flags ? ours : nullptr;
-  };
   if (const Answer* const own = recall(kMaskIsGdalsOwn); own != nullptr && own->code != FALSE) {
-    if (GDALRasterBand* const ours = made_here(GetMaskFlags())) return ours;
+    if (GDALRasterBand* const ours = computed_mask(GetMaskFlags(), nullptr)) return ours;
   }
   GDALRasterBand* const theirs = source().GetMaskBand();
   const int flags = source().GetMaskFlags();
   const bool computed = is_computed_mask(theirs, flags);
-  if (GDALRasterBand* const ours = computed ? made_here(flags) : nullptr) return ours;
+  if (GDALRasterBand* const ours = computed ? computed_mask(flags, theirs) : nullptr) return ours;
   return computed || flags == GMF_ALL_VALID ? theirs : wrappers_.related(*this, {BandPath::Step::Kind::kMask});
 }
 

@@ -71,12 +71,12 @@ CPLErr CachedBand::nodata_changed(CPLErr result) {
 }
 
 CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read) {
-  if (wrappers_.attempt().is_abandoned()) return CE_Failure;
-  const int band = number();
-  if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1})) {
-    return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
-  }
-  return on_own_source([&] { return read(source()); });
+  return wrappers_.attempt().by_driver([&] {
+    const int band = number();
+    if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1}))
+      return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
+    return on_own_source([&] { return read(source()); });
+  });
 }
 
 CPLErr CachedBand::saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>& work) {
@@ -99,6 +99,15 @@ void CachedBand::settle_nodata() {
   std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
   const QuietErrors quiet;
   on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
+}
+
+// A band takes GDAL_FORCE_CACHING from the moment at which it is made, and the source may have made its mask earlier.
+GDALRasterBand* CachedBand::computed_mask(int flags, const GDALRasterBand* theirs) {
+  GDALRasterBand* const ours = reader_->may_cache() ? GDALRasterBand::GetMaskBand() : nullptr;
+  if (ours == nullptr || nMaskFlags != flags) return nullptr;
+  if (std::exchange(computed_mask_, ours) != ours && theirs != nullptr)
+    ours->*&BandInternals::bForceCachedIO = theirs->*&BandInternals::bForceCachedIO;
+  return ours;
 }
 
 CPLErr CachedBand::CreateMaskBand(int flags) {

@@ -94,6 +94,8 @@ class CachedBand final : public ProxyBandBase {
   // Gives nothing if it is the source driver's to read.
   std::optional<CPLErr> read_cached_block(int column, int row, void* data);
   void settle_nodata();
+  // GDAL's own mask of this kind over the cached bands, in the place of the source's. None if GDAL comes to another.
+  GDALRasterBand* computed_mask(int flags, const GDALRasterBand* theirs);
   bool scans_the_cache(int approximate);
   // Runs one of GDAL's block-by-block scans, letting each block go as the next is read. Gives nothing if it is the
   // source driver's to do.
@@ -105,6 +107,7 @@ class CachedBand final : public ProxyBandBase {
   GDALRasterBand* source_ = nullptr;  // none if it is lazy
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
+  const GDALRasterBand* computed_mask_ = nullptr;  // the last that has been given out
   bool nodata_is_settled_ = false;
   bool scanning_ = false;
   std::optional<std::pair<int, int>> scanned_block_;

@@ -290,14 +290,15 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
       if (const auto result = wrappers_.attempt().run(resample)) return *result;
     }
   }
-  if (wrappers_.attempt().is_abandoned()) return CE_Failure;
   const auto by_driver = [&](GDALDataset& theirs) {
     return call([&](auto... arguments) { return (theirs.*&DatasetInternals::IRasterIO)(arguments...); });
   };
-  if (reader == nullptr) return by_driver(source());
-  if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
-  wrappers_.mirror_overview_switches();
-  return reader->on_own_source([&] { return by_driver(source()); }, numbers);
+  return wrappers_.attempt().by_driver([&] {
+    if (reader == nullptr) return by_driver(source());
+    if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
+    wrappers_.mirror_overview_switches();
+    return reader->on_own_source([&] { return by_driver(source()); }, numbers);
+  });
 }
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,

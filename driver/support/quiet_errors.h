@@ -17,6 +17,8 @@ class CollectedErrors : Pinned {
     CPLErr level = CE_None;
     CPLErrorNum number = 0;
     std::string text;
+
+    bool operator==(const Message&) const = default;
   };
 
   CollectedErrors() : outer_(std::exchange(innermost(), this)) {
@@ -51,19 +53,30 @@ class QuietErrors : public CollectedErrors {
   CPLErrorStateBackuper last_error_;
 };
 
+using Messages = std::vector<CollectedErrors::Message>;
+
+// Runs a call, and gives its errors and warnings in the place of reporting them.
+template <typename Call>
+Messages messages_of(const Call& call) {
+  const CollectedErrors collected;
+  call();
+  return collected.messages();
+}
+
+// Reports them after all. The thread's last error stays as their call has left it.
+inline void raise_again(const Messages& messages) {
+  if (messages.empty()) return;
+  const CPLErrorStateBackuper last_error;
+  for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
+}
+
 // Runs a call, and tells whether it has raised any error or warning. The program hears those when the call has ended.
 // GDAL's own count would not do, since each open inside the call starts that afresh.
 template <typename Call>
 bool raises_messages(const Call& call) {
-  const std::vector<CollectedErrors::Message> messages = [&] {
-    const CollectedErrors collected;
-    call();
-    return collected.messages();
-  }();
-  if (messages.empty()) return false;
-  const CPLErrorStateBackuper last_error;
-  for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
-  return true;
+  const Messages messages = messages_of(call);
+  raise_again(messages);
+  return !messages.empty();
 }
 
 }  // namespace rcache

@@ -163,7 +163,7 @@ def set_height(path, rows):
     data = path.read_bytes()
     order = "<" if data.startswith(b"II") else ">"
     entry = struct.Struct(f"{order}HHIH")  # tag, type, count and value
-    path.write_bytes(data.replace(entry.pack(257, 3, 1, 512), entry.pack(257, 3, 1, rows), 1))
+    path.write_bytes(data.replace(entry.pack(257, 3, 1, 512), entry.pack(257, 3, 1, rows)))
 
 
 @pytest.mark.parametrize("endianness", ["LITTLE", "BIG"])
@@ -215,3 +215,18 @@ def test_spare_handles_do_not_repeat_a_complaint_about_georeferencing(tmp_path, 
     expected = outcome(stock, path, PROGRAMS["whole"]), capfd.readouterr().err
     assert "Key 1025" in str(expected)
     assert (outcome(cached, path, PROGRAMS["whole"]), capfd.readouterr().err) == expected
+
+
+def test_a_warning_from_before_the_damage_is_heard_as_often_as_from_stock_gdal(tmp_path, configure):
+    """GDAL resamples complex values with its warper, which warns of a mask beside a nodata value."""
+    configure(GDAL_TIFF_INTERNAL_MASK="YES")
+    path = write_tiff(tmp_path / "a.tif", noise((512, 64), "float32"), "COMPRESS=DEFLATE")
+    options = "-ot CFloat32 -a_nodata 7 -mask 1 -co COMPRESS=DEFLATE -co BLOCKYSIZE=256"
+    gdal.Translate(str(padded := tmp_path / "padded.tif"), str(path), options=options)
+    set_height(padded, 300)
+    settle()
+
+    def program(dataset):
+        return [dataset.ReadRaster(buf_xsize=20, buf_ysize=200, resample_alg=gdal.GRIORA_Average)]
+
+    assert outcome(cached, padded, program) == outcome(stock, padded, program)

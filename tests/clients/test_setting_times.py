@@ -210,7 +210,23 @@ def test_the_ycbcr_option_counts_when_the_driver_returns_to_a_directory(tmp_path
         dataset.FlushCache()
         with configured(CONVERT_YCBCR_TO_RGB="NO"), listening() as messages:
             dataset.GetRasterBand(1).GetOverviewCount()
-            return dataset.GetRasterBand(3).ReadRaster(276, 260, 9, 110) is None, messages
+            return dataset.GetRasterBand(3).ReadRaster(276, 230, 9, 110) is None, messages
 
     assert outcome(cached) == outcome(stock)
-    assert outcome(stock)[0]
+    assert "JPEGDecodeRaw" in str(outcome(stock))
+
+
+def test_forced_caching_counts_when_the_source_makes_its_mask(tmp_path):
+    """With it, GDAL resamples a nodata mask. Without it, GDAL masks the resampled band."""
+    write_tiff(tmp_path / "a.tif", (noise((300, 300)) % 3).astype("int16"))
+    gdal.Translate(str(path := tmp_path / "b.tif"), str(tmp_path / "a.tif"), options="-a_nodata 0 -co COMPRESS=DEFLATE")
+    settle()
+    smooth = {"resample_alg": gdal.GRIORA_Bilinear}
+
+    def mask(opener):
+        dataset = opener(path, NUM_THREADS=1)
+        dataset.GetRasterBand(1).ReadRaster(0.5, 0.5, 99, 99, 99, 99, **smooth)  # the driver serves this
+        with configured(GDAL_FORCE_CACHING="YES"):
+            return digest(dataset.GetRasterBand(1).GetMaskBand().ReadRaster(buf_xsize=300, buf_ysize=180, **smooth))
+
+    assert mask(cached) == mask(stock)

@@ -76,10 +76,20 @@ def only_adds_late_repeats(stock, plugin, said):
     return not lacking and all(text in said and text.startswith("stderr: libpng") for text in extra)
 
 
+def has_failed_on_other_threads(outcome):
+    return outcome.threaded and any(text.startswith("stderr: ERROR") for text in outcome.messages)
+
+
 def fails_on_other_threads(stock, plugin):
     """A driver takes threads, which print their errors, only if its cache lacks several of a request's blocks."""
-    printed = [any(text.startswith("stderr: ERROR") for text in side.messages) for side in (stock, plugin)]
-    return stock.threaded and has_error(stock) and has_error(plugin) and printed[0] != printed[1]
+    both_fail = has_error(stock) and has_error(plugin)
+    return both_fail and has_failed_on_other_threads(stock) != has_failed_on_other_threads(plugin)
+
+
+def may_be_a_race(difference, stock, plugin):
+    """Whether the difference lies in what the driver's own threads have printed as they failed, on both sides."""
+    outcomes = (trace[difference.step] for trace in (stock, plugin))
+    return difference.aspect == "messages" and all(map(has_failed_on_other_threads, outcomes))
 
 
 def differences(stock, plugin, may_lack_repeats):
@@ -111,7 +121,7 @@ def outcome_at(trace, step):
 
 
 def is_repeated(difference, trace):
-    """Whether another run of stock says again what the first said."""
+    """Whether another run says what the first run of stock has said."""
     outcome = outcome_at(trace, difference.step)
     if outcome is None or difference.aspect == "death":
         return outcome is not None

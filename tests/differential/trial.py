@@ -14,6 +14,7 @@ from server import Behaviour
 # What fresh memory holds: in the runs that are compared, and in the runs that confirm a difference.
 # An answer that stock makes from memory that it never wrote then changes from run to run.
 FILL, OTHER_FILLS = 0x42, (0x00, 0xC1, 0x07, 0x42, 0x00, 0x7F)
+RUNS_FOR_A_RACE = 3  # further ones under the plugin, of which one must give exactly stock's messages
 STOCK_SECONDS, PLUGIN_SECONDS = 4, 30  # for one step
 READERS = ["steps", "programs", "h5py", "netCDF4"]
 WRITERS = ["samples", "h5py", "netCDF4", "xarray", "rioxarray", "zarr", "dask.array", "distributed"]
@@ -112,9 +113,12 @@ class Trial:
     def outages(self, requests, breaks, length):
         """Stock's traces with the outage at each request in turn, then with one that lasts.
 
+        The plugin's own requests may have used up a part of the outage, so shorter ones follow.
         Last come those in which downloads break off where the plugin's did, which decides what libjpeg makes up.
         """
-        for duration in dict.fromkeys((self.case.server.fails_for, 10**6)):
+        fails_for = self.case.server.fails_for
+        remainders = range(1, fails_for) if fails_for < 10**6 else ()
+        for duration in dict.fromkeys((fails_for, 10**6, *remainders)):
             for number in range(1, requests + 1):
                 behaviour = replace(self.case.server, fails_at=number, fails_for=duration)
                 yield self.trace(self.stock, FILL, behaviour, length=length)
@@ -159,6 +163,11 @@ class Trial:
                 found = [item for item in found if not oracle.fails_alike(item, expected, got)]
             if found and has_outage:
                 found = oracle.unexplained_by_outages(found, got, self.outages(requests, breaks, found[-1].step + 1))
+            for _ in range(RUNS_FOR_A_RACE):
+                if races := [item for item in found if oracle.may_be_a_race(item, expected, got)]:
+                    again = self.trace(self.plugin, FILL, behaviour, settings, races[-1].step + 1)
+                    settled = [id(item) for item in races if oracle.is_repeated(item, again)]
+                    found = [item for item in found if id(item) not in settled]
             if found and confirm:
                 found = self.confirmed(found, reference)
             if found:

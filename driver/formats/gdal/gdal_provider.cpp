@@ -78,7 +78,7 @@ GdalProvider::GdalProvider(const Route& route, const SourceVariable& source, Var
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
       gaps_(route.gaps),
-      has_understudy_(route.shared && (!remote() || access == Access::kStream) && source.format->library_shares_file == Format::never &&
+      has_understudy_(route.shared && !remote() && source.format->library_shares_file == Format::never &&
                       !source.format->keeps_what_it_decodes && spare_descriptors > kDescriptorsForWorkers) {}
 
 void GdalProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
@@ -112,6 +112,8 @@ bool GdalProvider::load_by_understudy(const Load& load) try {
 void GdalProvider::load_by_own_source(const Load& load) {
   const Bands& own = source().bands();
   if (!source().file->is_trusted()) throw DriverTrouble();
+  // After a failed download, such a decoder makes up the rest without a word, and no stand-in may open by then.
+  if (access_ == Access::kStream && server() != nullptr && source().file->stand_in() == nullptr) throw DriverTrouble();
   try {
     load(own);
   } catch (const DriverTrouble& trouble) {

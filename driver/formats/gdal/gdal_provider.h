@@ -10,7 +10,7 @@
 namespace rcache {
 
 // Gets chunks from the source driver. Workers use spare handles. The handle's thread uses the file's understudy where
-// that is quick to open, or must start from the top of the file anyway, and else the handle's own source.
+// that is quick to open, and else the handle's own source.
 class GdalProvider : public DriverCaller {
  public:
   enum class Access : std::uint8_t {
