@@ -59,6 +59,11 @@ bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
   });
 }
 
+void ArrayReader::note_failure_of_driver() {
+  const std::scoped_lock lock(file_mutex_);
+  source_.file->distrust();
+}
+
 bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
   const std::scoped_lock lock(mutex_, file_mutex_);
   ArrayRequest request(arguments, source_.axes.shape, std::pmr::new_delete_resource());

@@ -20,6 +20,8 @@ class ArrayReader : public VariableBinding {
   std::optional<bool> read(const ArrayRequest::Arguments& arguments);
   // Starts loading. False if it is the source driver that should be told.
   bool advise(const ArrayRequest::Arguments& arguments);
+  // What the source driver says next time depends on all that it is asked in between, so it gets every further request.
+  void note_failure_of_driver();
 
  private:
   bool converts_as_the_driver(GDALDataType type) const;

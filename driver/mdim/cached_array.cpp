@@ -40,7 +40,9 @@ bool CachedArray::IRead(const GUInt64* start, const std::size_t* count, const GI
     const QuietErrors quiet;  // the read meets the same
     (*source().*&ArrayInternals::IAdviseRead)(advice_->start.data(), advice_->count.data(), advice_->options.List());
   }
-  return (*source().*&ArrayInternals::IRead)(start, count, step, stride, type, data);
+  const bool succeeded = (*source().*&ArrayInternals::IRead)(start, count, step, stride, type, data);
+  if (!succeeded && reader() != nullptr) reader()->note_failure_of_driver();
+  return succeeded;
 }
 
 bool CachedArray::IAdviseRead(const GUInt64* start, const std::size_t* count, CSLConstList options) const {

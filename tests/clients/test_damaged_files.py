@@ -10,7 +10,7 @@ from osgeo import gdal
 
 import rcache
 from make_samples import scene
-from support import SANITIZED, cached, digest, listening, noise, settle, stock, write_tiff
+from support import OF_INTERNAL, SANITIZED, cached, digest, listening, noise, settle, stock, write_tiff
 
 PROGRAMS = {
     "whole": lambda dataset: [dataset.ReadRaster()],
@@ -230,3 +230,21 @@ def test_a_warning_from_before_the_damage_is_heard_as_often_as_from_stock_gdal(t
         return [dataset.ReadRaster(buf_xsize=20, buf_ysize=200, resample_alg=gdal.GRIORA_Average)]
 
     assert outcome(cached, padded, program) == outcome(stock, padded, program)
+
+
+def test_an_array_stays_with_a_driver_that_has_failed_on_it(tmp_path):
+    """The Zarr driver serves complex buffers. It names the cause again only if it has read another chunk since."""
+    options = "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=50,50"
+    gdal.Translate(str(path := tmp_path / "a.zarr"), scene(200, 200), options=options)
+    (path / "a" / "0.0").write_bytes(b"not deflate at all")
+    settle()
+
+    def said(flags):
+        with listening() as messages:
+            array = gdal.OpenEx(str(path), gdal.OF_MULTIDIM_RASTER | flags).GetRootGroup().OpenMDArray("a")
+            array.Read(buffer_datatype=gdal.ExtendedDataType.Create(gdal.GDT_CFloat32))
+            array.Read([100, 100], [9, 9])
+            array.Read()
+        return messages
+
+    assert said(0) == said(OF_INTERNAL) != []
