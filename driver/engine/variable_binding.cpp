@@ -37,8 +37,7 @@ bool VariableBinding::bind() {
     if (!route_) bind_to_route(settings);
   }
   // From then on, what stock GDAL gives depends on which refusals it remembers.
-  if (!is_bypassed() && source_.file->has_lost_its_credentials(route_->direct))
-    give_up("its credentials have changed since the open");
+  if (!is_bypassed() && source_.file->has_lost_its_credentials(route_->direct)) give_up(kLostItsCredentials);
   if (const char* const obstacle = route_->late_obstacle != nullptr ? route_->late_obstacle() : nullptr)
     give_up(obstacle);
   return !is_bypassed();
@@ -47,6 +46,8 @@ bool VariableBinding::bind() {
 void VariableBinding::bind_to_route(const Settings& settings) {
   source_.file->note_request();
   if (!is_recognised()) return give_up("its data type or block size is not recognised");
+  // Looking for a route would fetch bytes that stock GDAL is refused.
+  if (source_.file->has_lost_its_credentials(settings.direct_decode)) return give_up(kLostItsCredentials);
   const ForkGate::Pass pass;
   auto route =
       std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));

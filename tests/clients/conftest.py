@@ -1,6 +1,7 @@
 import inspect
 import os
 import re
+import socket
 
 import pytest
 from osgeo import gdal
@@ -9,6 +10,10 @@ import rcache
 from support import cached, stock
 
 gdal.UseExceptions()
+# A request for any other host is refused here. The Zarr driver can take the name of an axis for that of a host.
+DEAD_END = socket.socket()
+DEAD_END.bind(("127.0.0.1", 0))
+os.environ["http_proxy"] = f"http://127.0.0.1:{DEAD_END.getsockname()[1]}"
 os.environ["no_proxy"] = "127.0.0.1"
 os.environ["PROJ_NETWORK"] = "OFF"
 # The tests' files are small, and the plugin would step aside for them.

@@ -7,6 +7,7 @@ import os
 import pickle
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -87,6 +88,10 @@ def collect(output, status):
 def serve(side, *modules):
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # The Zarr driver looks for coordinates in ever higher folders, until it takes an axis's name for a host's.
+    dead_end = socket.socket()
+    dead_end.bind(("127.0.0.1", 0))
+    os.environ["http_proxy"] = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
     from osgeo import gdal
 
     if side == "stock" and (installed := gdal.GetDriverByName("RCACHE")):

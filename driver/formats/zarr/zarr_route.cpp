@@ -83,6 +83,7 @@ bool shows_the_same(const SourceVariable& source, const ZarrFacts& facts) {
 
 Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
   constexpr const char* kUnidentified = "its chunk files could not be identified";
+  if (source.file->has_lost_its_credentials(/*is_read_directly=*/false)) return Route::bypass(kLostItsCredentials);
   std::optional<ZarrLayout> layout = layout_of(source);
   const auto first_layer = layout ? first_layer_in(*layout, source.blocks) : std::nullopt;
   const auto version = layout && first_layer ? metadata_version_of(*layout) : std::nullopt;
