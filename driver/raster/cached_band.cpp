@@ -106,7 +106,7 @@ GDALRasterBand* CachedBand::computed_mask(int flags, const GDALRasterBand* their
   GDALRasterBand* const ours = reader_->may_cache() ? GDALRasterBand::GetMaskBand() : nullptr;
   if (ours == nullptr || nMaskFlags != flags) return nullptr;
   if (std::exchange(computed_mask_, ours) != ours && theirs != nullptr)
-    ours->*&BandInternals::bForceCachedIO = theirs->*&BandInternals::bForceCachedIO;
+    ours->*& BandInternals::bForceCachedIO = theirs->*&BandInternals::bForceCachedIO;
   return ours;
 }
 

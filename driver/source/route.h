@@ -30,9 +30,9 @@ struct Route {
   std::int64_t first_layer = 0;     // that the first band shows
   // For each request: a reason why it and all later ones are the source driver's, or none.
   const char* (*late_obstacle)() = nullptr;
-  bool shared = false;              // with other handles
-  bool direct = false;              // decoded by the plugin
-  std::string codec;                // if the format has several
+  bool shared = false;  // with other handles
+  bool direct = false;  // decoded by the plugin
+  std::string codec;    // if the format has several
 
   // How the handle shows the values that are kept.
   bool upside_down = false;

@@ -1,10 +1,10 @@
+#include "rcache/buffer.h"
+
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <fstream>
-
-#include "rcache/buffer.h"
 
 namespace rcache {
 namespace {
