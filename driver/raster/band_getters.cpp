@@ -93,9 +93,9 @@ int CachedBand::HasArbitraryOverviews() {
 }
 
 int CachedBand::GetOverviewCount() {
-  wrappers_.file().has_counted_overviews = true;
+  wrappers_.file().has_counted_overviews |= poDS == nullptr || poDS->AreOverviewsEnabled();
   if (const Answer* const known = recall(kOverviewCount)) return known->code;
-  wrappers_.mirror_overview_switches();
+  const Wrappers::MirroredSwitches mirrored(wrappers_);
   return source().GetOverviewCount();
 }
 

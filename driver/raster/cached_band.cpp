@@ -71,23 +71,16 @@ CPLErr CachedBand::nodata_changed(CPLErr result) {
 }
 
 CPLErr CachedBand::by_driver(const std::function<CPLErr(GDALRasterBand&)>& read) {
-  return wrappers_.attempt().by_driver([&] {
-    const int band = number();
-    if (GDALRasterBand* const first = reader_->stand_in_for({&band, 1}))
-      return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
-    return on_own_source([&] { return read(source()); });
+  const int band = number();
+  return wrappers_.by_driver(*reader_, {&band, 1}, [&](GDALRasterBand* first) {
+    if (first == nullptr) return read(source());
+    return read(band == 1 ? *first : *first->GetDataset()->GetRasterBand(band));
   });
 }
 
 CPLErr CachedBand::saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>& work) {
   return by_driver(
       [&](GDALRasterBand& theirs) { return on_behalf_of(source(), theirs, [&] { return work(theirs); }); });
-}
-
-CPLErr CachedBand::on_own_source(const std::function<CPLErr()>& call) {
-  wrappers_.mirror_overview_switches();
-  const int band = number();
-  return reader_->on_own_source(call, {&band, 1});
 }
 
 // The GRIB driver changes a nodata value that lies among the data, if it decodes the band before it is asked for that.
@@ -98,7 +91,8 @@ void CachedBand::settle_nodata() {
     return;
   std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
   const QuietErrors quiet;
-  on_own_source([&] { return source().ReadBlock(0, 0, row.data()); });
+  const int band = number();
+  reader_->on_own_source([&] { return source().ReadBlock(0, 0, row.data()); }, {&band, 1});
 }
 
 // A band takes GDAL_FORCE_CACHING from the moment at which it is made, and the source may have made its mask earlier.

@@ -90,7 +90,6 @@ class CachedBand final : public ProxyBandBase {
   CPLErr by_driver(const std::function<CPLErr(GDALRasterBand&)>& read);
   // The same for work whose result the driver saves.
   CPLErr saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>& work);
-  CPLErr on_own_source(const std::function<CPLErr()>& call);
   // Gives nothing if it is the source driver's to read.
   std::optional<CPLErr> read_cached_block(int column, int row, void* data);
   void settle_nodata();

@@ -156,8 +156,6 @@ void CachedDataset::for_each_reader(const std::function<void(LayerReader&)>& act
   for (const auto& reader : readers_) action(*reader);
 }
 
-void CachedDataset::mirror_overview_switch() { source().SetEnableOverviews(AreOverviewsEnabled()); }
-
 void CachedDataset::SetDescription(const char* text) {
   GDALDataset::SetDescription(text);
   if (!is_closed()) source().SetDescription(text);
@@ -293,11 +291,9 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
   const auto by_driver = [&](GDALDataset& theirs) {
     return call([&](auto... arguments) { return (theirs.*&DatasetInternals::IRasterIO)(arguments...); });
   };
-  return wrappers_.attempt().by_driver([&] {
-    if (reader == nullptr) return by_driver(source());
-    if (GDALRasterBand* const first = reader->stand_in_for(numbers)) return by_driver(*first->GetDataset());
-    wrappers_.mirror_overview_switches();
-    return reader->on_own_source([&] { return by_driver(source()); }, numbers);
+  if (reader == nullptr) return by_driver(source());
+  return wrappers_.by_driver(*reader, numbers, [&](GDALRasterBand* first) {
+    return by_driver(first == nullptr ? source() : *first->GetDataset());
   });
 }
 

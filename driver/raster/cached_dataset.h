@@ -33,7 +33,6 @@ class CachedDataset final : public ProxyDatasetBase {
   const Answer* recall(Question::Kind kind, int band = 0, const char* name = nullptr,
                        const char* domain = nullptr) const;
   void for_each_reader(const std::function<void(LayerReader&)>& action) const;
-  void mirror_overview_switch();
   // Drops what the wrapper holds, and leaves the source alone.
   void flush_wrapper(bool at_closing);
 

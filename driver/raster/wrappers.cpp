@@ -103,10 +103,36 @@ void Wrappers::forget_related() {
   file_->close_further_handles();
 }
 
-void Wrappers::mirror_overview_switches() {
-  root_.mirror_overview_switch();
-  for (const auto& [source, dataset] : datasets_) dataset->mirror_overview_switch();
-  for (const auto& [level, dataset] : recalled_overviews_) dataset->mirror_overview_switch();
+Wrappers::MirroredSwitches::MirroredSwitches(const Wrappers& wrappers) {
+  const auto turn_off = [this](GDALDataset* source) {
+    if (source == nullptr || !source->AreOverviewsEnabled()) return;
+    turned_off_.push_back(source);
+    source->SetEnableOverviews(false);
+  };
+  const auto mirror = [&](const CachedDataset& wrapper) {
+    if (!wrapper.AreOverviewsEnabled()) turn_off(&wrapper.source());
+  };
+  mirror(wrappers.root_);
+  if (!wrappers.root_.AreOverviewsEnabled()) turn_off(wrappers.file_->present_stand_in());
+  for (const auto& [source, dataset] : wrappers.datasets_) mirror(*dataset);
+  for (const auto& [level, dataset] : wrappers.recalled_overviews_) mirror(*dataset);
+}
+
+Wrappers::MirroredSwitches::~MirroredSwitches() {
+  for (GDALDataset* const source : turned_off_) source->SetEnableOverviews(true);
+}
+
+CPLErr Wrappers::by_driver(LayerReader& reader, std::span<const int> bands,
+                           const std::function<CPLErr(GDALRasterBand*)>& read) {
+  return attempt_.by_driver([&] {
+    GDALRasterBand* const first = reader.stand_in_for(bands);
+    const MirroredSwitches mirrored(*this);
+    if (first == nullptr) return reader.on_own_source([&] { return read(nullptr); }, bands);
+    const auto messages = CPLGetErrorCounter();
+    const CPLErr result = read(first);
+    file_->stand_in_has_complained |= messages != CPLGetErrorCounter();
+    return result;
+  });
 }
 
 void Wrappers::flush(bool at_closing) {

@@ -14,6 +14,7 @@ namespace rcache {
 
 class CachedBand;
 class CachedDataset;
+class LayerReader;
 struct Format;
 
 // The wrappers of one handle's overviews and masks, made when they are asked for. A source band has one wrapper,
@@ -23,17 +24,28 @@ class Wrappers : Pinned {
   Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file);
   ~Wrappers();
 
+  // GDAL turns a dataset's overviews off for the length of a call, through a method that is not virtual. While this
+  // lives, those of the sources are off where their wrappers' are. A source may ask its overviews' datasets.
+  class MirroredSwitches : Pinned {
+   public:
+    explicit MirroredSwitches(const Wrappers& wrappers);
+    ~MirroredSwitches();
+
+   private:
+    std::vector<GDALDataset*> turned_off_;
+  };
+
   SourceFile& file() const { return *file_; }
   Attempt& attempt() { return attempt_; }
+  // Runs a read of these bands that the cache has not served. It is given the first band of the stand-in that is to
+  // serve it, or none for the handle's own source.
+  CPLErr by_driver(LayerReader& reader, std::span<const int> bands, const std::function<CPLErr(GDALRasterBand*)>& read);
   // None unless the source is lazy, and can answer that.
   const Answer* recall(const Question& question) const;
   // The band one step from `parent`. None if the source has none; the source's own if it is writable.
   GDALRasterBand* related(CachedBand& parent, BandPath::Step step);
   // For when the source's overviews or masks are about to change, or to be closed.
   void forget_related();
-  // GDAL turns a dataset's overviews off through a method that is not virtual. A source may ask its overviews'
-  // datasets.
-  void mirror_overview_switches();
   void flush(bool at_closing);
 
  private:

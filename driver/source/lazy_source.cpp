@@ -55,6 +55,8 @@ std::unique_ptr<LazySource> LazySource::of(SourceFile& file, const Format& forma
       (!name.on_disk() && siblings == nullptr && format.downloads != Format::Downloads::kAreWatched)) {
     return nullptr;
   }
+  // Under a prefix, the TIFF driver seeks other sidecars, at other times.
+  if (format.sidecars == Format::Sidecars::kLate && !name.prefix.empty()) return nullptr;
   auto source = std::make_unique<LazySource>(file, format);
   return source->find_header(siblings) ? std::move(source) : nullptr;
 } catch (const UseSourceDriver&) {
@@ -270,8 +272,10 @@ bool LazySource::open_as_it_was() {
 
   GDALDataset& source = *file_.open_dataset();
   const QuietErrors quiet;
-  if (has_moved) move_sidecars(source, name.spelling, !format_.is_a_database, siblings);
-  if (needs_old_xml_ && has_told_of_overviews_) limit_sidecars(source, sidecars_->siblings());
+  if (has_moved) move_sidecars(source, name.spelling, !format_.is_a_database);
+  // A database's driver keeps no listing of the folder.
+  if (needs_old_xml_ && (has_moved || has_told_of_overviews_) && !format_.is_a_database)
+    limit_sidecars(source, has_told_of_overviews_ ? sidecars_->siblings() : siblings);
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();
   is_in_use_ |= needs_old_xml_ || !file_.is_trusted();

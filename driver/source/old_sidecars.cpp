@@ -62,7 +62,7 @@ void XmlStandIn::catch_up() {
   if (exists_) (dataset_->*&PamInternals::TryLoadXML)(nullptr);
 }
 
-void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, const CPLStringList& siblings) {
+void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too) {
   auto* const with_xml = dynamic_cast<GDALPamDataset*>(&dataset);
   if (with_xml == nullptr) return;
   (with_xml->*&PamInternals::SetPhysicalFilename)(path.c_str());
@@ -71,7 +71,6 @@ void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews
   const GDALDatasetPamInfo* const info = pam_of(dataset);
   if (overviews_too && (info == nullptr || info->osSubdatasetName.empty()))
     (with_xml->*&PamInternals::oOvManager).Initialize(with_xml, path.c_str());
-  limit_sidecars(dataset, siblings);
 }
 
 void keep_from_saving(GDALDataset& dataset, bool overviews_too) {

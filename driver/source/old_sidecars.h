@@ -34,7 +34,7 @@ class XmlStandIn : Pinned {
 };
 
 // Makes a dataset that has been opened by another path look for its sidecars, and save them, beside this one.
-void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too, const CPLStringList& siblings);
+void move_sidecars(GDALDataset& dataset, const std::string& path, bool overviews_too);
 
 // Makes a dataset look for overviews and masks only among these names, whether or not its driver has passed them on.
 void limit_sidecars(GDALDataset& dataset, const CPLStringList& siblings);

@@ -333,6 +333,8 @@ void SourceFile::close_further_handles() {
   spare_handles_.clear();
   understudy_.clear();
   stand_in_.reset();
+  // The program has then heard what the handle's own source has met, and a new stand-in would say it again.
+  if (std::exchange(stand_in_has_complained, false)) spoilt_ = false;
 }
 
 }  // namespace rcache

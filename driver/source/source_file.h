@@ -128,6 +128,7 @@ class SourceFile : Pinned {
 
   int routes_given_up = 0;
   bool has_counted_overviews = false;  // so that the source has said what it has to say of them
+  bool stand_in_has_complained = false;
   std::atomic<bool> has_advised_on_budget = false;
   // Whether the source driver has served a request for want of a gain, and whether any request was worth a route.
   bool has_stood_aside = false;

@@ -248,3 +248,35 @@ def test_an_array_stays_with_a_driver_that_has_failed_on_it(tmp_path):
         return messages
 
     assert said(0) == said(OF_INTERNAL) != []
+
+
+def test_a_damaged_image_that_is_opened_without_its_overviews_uses_none(tmp_path):
+    options = "-of COG -co COMPRESS=JPEG -co BLOCKSIZE=128 -co RESAMPLING=AVERAGE"
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(600, 600, 3, gdal.GDT_Byte), options=options)
+    path.write_bytes(with_an_early_end_marker(path.read_bytes()))
+
+    def program(dataset):
+        return [dataset.ReadRaster(), dataset.ReadRaster(buf_xsize=70, buf_ysize=70)]
+
+    def without_overviews(flags):
+        return lambda name: gdal.OpenEx(str(name), gdal.OF_RASTER | flags, open_options=["OVERVIEW_LEVEL=NONE"])
+
+    with path.open("ab"):  # so that the handle's own source meets the damage, and a stand-in takes over
+        assert outcome(without_overviews(0), path, program) == outcome(without_overviews(OF_INTERNAL), path, program)
+
+
+def test_a_cause_that_the_driver_names_once_is_not_repeated_after_overviews_are_built(tmp_path):
+    def said(opener):
+        path = tmp_path / opener.__name__ / "a.webp"
+        path.parent.mkdir()
+        gdal.Translate(str(path), scene(600, 600, 3, gdal.GDT_Byte), options="-of WEBP")
+        path.write_bytes(cut_in_half(path.read_bytes()))
+        settle()
+        with listening() as messages:
+            dataset = opener(path)
+            dataset.ReadRaster()
+            dataset.BuildOverviews("NEAREST", [2])
+            dataset.ReadRaster()
+        return messages
+
+    assert said(cached) == said(stock) != []

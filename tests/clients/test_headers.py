@@ -405,3 +405,18 @@ def test_clearing_the_cache_forgets_headers(tmp_path):
     recalled(path := write(tmp_path, "a.nc"))
     rcache.clear()
     assert not is_lazy(cached(path))
+
+
+@pytest.mark.parametrize(("name", "prefix"), [("a.tif", "GTIFF_DIR:1:"), ("a.gpkg", "")])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_the_file_list_after_a_sidecar_has_come(tmp_path, name, prefix, is_replaced):
+    """The first of these never names an .aux.xml file, and the second keeps no listing of its folder."""
+    path = write(tmp_path, name)
+    for _ in range(3):
+        how(dataset := cached(f"{prefix}{path}"))
+    handles = [dataset, unasked_stock(f"{prefix}{path}")]
+    write_sidecar(path, nodata_element(9))
+    if is_replaced:
+        os.replace(shutil.copy(path, tmp_path / "new"), path)
+    ours, theirs = (dataset.GetFileList() for dataset in handles)
+    assert ours == theirs

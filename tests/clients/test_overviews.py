@@ -41,3 +41,18 @@ def test_a_window_off_the_pixel_grid_takes_the_overview_that_stock_gdal_takes(tm
     configure(GDAL_OVERVIEW_OVERSAMPLING_THRESHOLD=threshold)
     window = (10.5, 0, 40, rows, 40, rows)
     assert cached(path).ReadRaster(*window) == stock(path).ReadRaster(*window)
+
+
+def test_a_read_without_overviews_leaves_them_on_for_the_mask(tmp_path):
+    """GDAL turns them off for each read of such a handle's bands, but not for one of a nodata mask."""
+    source = write_tiff(tmp_path / "a.tif", noise((300, 300)) % 3)
+    dataset = gdal.Translate(path := str(tmp_path / "b.tif"), str(source), noData=0)
+    dataset.BuildOverviews("AVERAGE", [2])
+    del dataset
+
+    def mask(flags):
+        dataset = gdal.OpenEx(path, gdal.OF_RASTER | flags, open_options=["OVERVIEW_LEVEL=NONE"])
+        dataset.GetRasterBand(1).ReadRaster()
+        return digest(dataset.GetRasterBand(1).GetMaskBand().ReadRaster(buf_xsize=150, buf_ysize=150))
+
+    assert mask(0) == mask(OF_INTERNAL)
