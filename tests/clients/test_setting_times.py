@@ -198,7 +198,7 @@ def test_forced_caching_does_not_lead_past_the_cache(configure):
 
 
 def test_the_ycbcr_option_counts_when_the_driver_returns_to_a_directory(tmp_path):
-    """Looking for overviews leaves the first directory. The driver then fails on the samples that it has not converted."""
+    """Looking for overviews leaves the first directory. The driver then fails on unconverted samples."""
     options = "-co COMPRESS=JPEG -co PHOTOMETRIC=YCBCR -co TILED=YES -co BLOCKXSIZE=64 -co BLOCKYSIZE=128"
     gdal.Translate(str(path := tmp_path / "a.tif"), scene(352, 374, 3, gdal.GDT_Byte), options=options)
     gdal.Open(str(path), gdal.GA_Update).BuildOverviews("NEAREST", [2])
