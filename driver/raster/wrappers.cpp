@@ -127,7 +127,9 @@ CPLErr Wrappers::by_driver(LayerReader& reader, std::span<const int> bands,
   return attempt_.by_driver([&] {
     GDALRasterBand* const first = reader.stand_in_for(bands);
     const MirroredSwitches mirrored(*this);
-    if (first == nullptr) return reader.on_own_source([&] { return read(nullptr); }, bands);
+    Messages unheard = file_->take_unheard_warnings();  // a stand-in has its own
+    if (first == nullptr)
+      return reader.on_own_source([&] { return read_again(std::move(unheard), [&] { return read(nullptr); }); }, bands);
     const auto messages = CPLGetErrorCounter();
     const CPLErr result = read(first);
     file_->stand_in_has_complained |= messages != CPLGetErrorCounter();

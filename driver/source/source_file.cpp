@@ -310,23 +310,18 @@ std::optional<std::vector<SourceKey::File>> SourceFile::sidecars(const std::vect
   return files;
 }
 
-void SourceFile::spoil(std::vector<QuietErrors::Message> unheard) {
+void SourceFile::spoil(Messages unheard) {
   trusted_ = false;
   spoilt_ = true;
   unheard_ = std::move(unheard);
+  std::erase_if(unheard_, [](const auto& message) { return message.level != CE_Warning; });
 }
 
-GDALDataset* SourceFile::stand_in() {
-  if (stand_in_) return stand_in_->get();
-  try {
-    return stand_in_.emplace(open_again(/*for_loads=*/false)).get();
-  } catch (const UseSourceDriver&) {
-    stand_in_.emplace();
-  }
-  for (const auto& [level, number, text] : std::exchange(unheard_, {})) {
-    if (level == CE_Warning) CPLError(level, number, "%s", text.c_str());
-  }
-  return nullptr;
+GDALDataset* SourceFile::stand_in() try {
+  if (!stand_in_) stand_in_ = open_again(/*for_loads=*/false);
+  return stand_in_->get();
+} catch (const UseSourceDriver&) {
+  return stand_in_.emplace().get();
 }
 
 void SourceFile::close_further_handles() {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "dataset_name.h"
@@ -114,10 +115,12 @@ class SourceFile : Pinned {
   bool is_trusted() const { return trusted_; }
   void distrust() { trusted_ = false; }
   // For trouble in a load. The driver may not say these things twice, so a stand-in serves the handle from then on.
-  void spoil(std::vector<QuietErrors::Message> unheard);
+  void spoil(Messages unheard);
   bool is_spoilt() const { return spoilt_; }
-  // A fresh handle on the source, as stock GDAL opens it. If there can be none, it raises the unheard warnings.
+  // A fresh handle on the source, as stock GDAL opens it. None if that cannot be had.
   GDALDataset* stand_in();
+  // Those of the trouble that has spoilt the source, once.
+  Messages take_unheard_warnings() { return std::exchange(unheard_, {}); }
   // None if there is none yet.
   GDALDataset* present_stand_in() const { return stand_in_ ? stand_in_->get() : nullptr; }
   void close_further_handles();
@@ -170,7 +173,7 @@ class SourceFile : Pinned {
   HandlePool<GDALDatasetUniquePtr> spare_handles_;
   HandlePool<GDALDatasetUniquePtr> understudy_;
   std::optional<GDALDatasetUniquePtr> stand_in_;  // tried once
-  std::vector<QuietErrors::Message> unheard_;
+  Messages unheard_;
   std::atomic<std::thread::id> request_thread_;
   bool may_be_a_database_ = false;
   bool is_released_ = false;

@@ -2,6 +2,7 @@
 
 #include <cpl_error.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -68,6 +69,19 @@ inline void raise_again(const Messages& messages) {
   if (messages.empty()) return;
   const CPLErrorStateBackuper last_error;
   for (const auto& [level, number, text] : messages) CPLError(level, number, "%s", text.c_str());
+}
+
+// Runs a read that the plugin has tried before, and then kept these messages from the program. Drivers say some things
+// only once, so the program first hears those that do not come again.
+template <typename Read>
+CPLErr read_again(Messages unheard, const Read& read) {
+  if (unheard.empty()) return read();
+  CPLErr result = CE_None;
+  const Messages said_now = messages_of([&] { result = read(); });
+  std::erase_if(unheard, [&](const auto& message) { return std::ranges::contains(said_now, message); });
+  raise_again(unheard);
+  raise_again(said_now);
+  return result;
 }
 
 // Runs a call, and tells whether it has raised any error or warning. The program hears those when the call has ended.

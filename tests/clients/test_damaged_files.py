@@ -10,7 +10,7 @@ from osgeo import gdal
 
 import rcache
 from make_samples import scene
-from support import OF_INTERNAL, SANITIZED, cached, digest, listening, noise, settle, stock, write_tiff
+from support import OF_INTERNAL, SANITIZED, cached, configured, digest, listening, noise, settle, stock, write_tiff
 
 PROGRAMS = {
     "whole": lambda dataset: [dataset.ReadRaster()],
@@ -280,3 +280,19 @@ def test_a_cause_that_the_driver_names_once_is_not_repeated_after_overviews_are_
         return messages
 
     assert said(cached) == said(stock) != []
+
+
+def test_a_warning_is_heard_once_where_no_stand_in_can_be_opened(tmp_path):
+    """A new handle would be opened under another option than this one was."""
+    options = "-co COMPRESS=JPEG -co TILED=YES"
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(600, 600, 3, gdal.GDT_Byte), options=options)
+    path.write_bytes(with_an_early_end_marker(path.read_bytes()))
+
+    def program(dataset):
+        with configured(GDAL_ENABLE_TIFF_SPLIT="NO"):
+            return [dataset.ReadRaster()]
+
+    with path.open("ab"):  # so that the handle's own source meets the damage
+        expected = outcome(stock, path, program)
+        assert outcome(cached, path, program) == expected
+    assert "Corrupt JPEG data" in str(expected)

@@ -14,9 +14,9 @@ namespace rcache {
 // The source driver failed or warned over a chunk. A warning counts, since decoders paper over bytes that they failed
 // to read.
 struct DriverTrouble : UseSourceDriver {
-  explicit DriverTrouble(std::vector<QuietErrors::Message> said = {})
+  explicit DriverTrouble(Messages said = {})
       : UseSourceDriver("the source driver had trouble with a chunk", Then::kStayThere), messages(std::move(said)) {}
-  std::vector<QuietErrors::Message> messages;
+  Messages messages;
 };
 
 // A provider that calls into a GDAL driver, possibly on a worker, on behalf of the thread that uses the handle. Drivers
