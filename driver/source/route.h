@@ -61,6 +61,7 @@ constexpr const char* kOwnCodec = "only its driver decodes this format";
 constexpr const char* kUncompressed = "uncompressed, so a cache has nothing to save";
 constexpr const char* kInAnArchive = "it lies in an archive, where only one reader is quick";
 constexpr const char* kOutOfMemory = "there was not enough memory for the cache";
+constexpr const char* kFailsSilently = "the driver does not tell when a download fails";
 constexpr const char* kLostItsCredentials = "its credentials have changed since the open";
 constexpr const char* kDirectDecodeIsOff = "RCACHE_DIRECT_DECODE is off";
 

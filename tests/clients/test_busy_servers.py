@@ -8,13 +8,14 @@ from osgeo import gdal
 
 from make_samples import scene
 from servers import FaultyServer, PooledServer, one_at_a_time
-from support import GDAL_VERSION, aged, cached, digest, digests_in_a_new_process, listening, noise, stock
+from support import GDAL_VERSION, aged, cached, digest, digests_in_a_new_process, how, listening, noise, stock
 
 IMAGES = {
     "cog.tif": "-of COG -co COMPRESS=DEFLATE -co BLOCKSIZE=128",
     "a.zarr": "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=200,200",
     "a.jp2": "-of JP2OpenJPEG -co BLOCKXSIZE=256 -co BLOCKYSIZE=256 -co REVERSIBLE=YES -co QUALITY=100",
     "a.jpg": "-b 1 -co QUALITY=100",
+    "a.webp": "-of WEBP -co QUALITY=100",
     "classic.nc": "-b 1 -ot Int16 -co FORMAT=NC2",
 }
 READS = {  # each needs many separate ranges or objects
@@ -99,6 +100,23 @@ def test_an_outage_that_a_driver_keeps_quiet_about_spoils_no_later_read(tmp_path
         gdal.VSICurlClearCache()
         seen = [digest(cached(remote).ReadRaster()), *digests_in_a_new_process(remote, **settings)]
     assert seen == [true_pixels(files, f"@/{name}")] * 2
+
+
+@pytest.mark.parametrize("prefix", ["", "RCACHE:"])
+def test_what_the_webp_driver_makes_of_a_failed_download_is_not_kept(tmp_path, files, configure, prefix):
+    """It decodes whatever its buffer holds, without a word."""
+    configure(RCACHE_STORE=str(tmp_path / "store"))
+    with FaultyServer(files) as server:
+        remote = f"{server.url}/a.webp"
+        with listening():
+            dataset = gdal.Open(prefix + remote)
+            server.fault = "error"
+            dataset.ReadRaster()
+        server.fault = None
+        gdal.VSICurlClearCache()
+        seen = [digest(cached(remote).ReadRaster()) for _ in range(2)]
+        assert how(cached(remote)).shared == "YES"
+    assert seen == [true_pixels(files, "@/a.webp")] * 2
 
 
 def test_a_jpeg_whose_download_fails_gives_an_error_before_any_invented_pixel(files, opener):

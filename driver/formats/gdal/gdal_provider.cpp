@@ -78,6 +78,7 @@ GdalProvider::GdalProvider(const Route& route, const SourceVariable& source, Var
       // Only the key tells whether a spare handle shows the same.
       access_(is_parallel(access) && !route.shared ? Access::kSerial : access),
       gaps_(route.gaps),
+      needs_every_byte_(source.file->has_seen_every_byte()),
       has_understudy_(route.shared && !remote() && source.format->library_shares_file == Format::never &&
                       !source.format->keeps_what_it_decodes && spare_descriptors > kDescriptorsForWorkers) {}
 
@@ -116,6 +117,7 @@ void GdalProvider::load_by_own_source(const Load& load) {
   if (access_ == Access::kStream && server() != nullptr && source().file->stand_in() == nullptr) throw DriverTrouble();
   try {
     load(own);
+    if (needs_every_byte_ && !source().file->has_seen_every_byte()) throw DriverTrouble();
   } catch (const DriverTrouble& trouble) {
     source().file->spoil(trouble.messages);
     throw;

@@ -55,6 +55,7 @@ class GdalProvider : public DriverCaller {
   const VariableDescriptor descriptor_;
   const Access access_;
   const std::shared_ptr<Gaps> gaps_;
+  const bool needs_every_byte_;  // unless nothing tells of the source's downloads, or one had failed before
   bool has_understudy_;
   std::int64_t next_row_ = 0;
   std::int64_t own_loads_ = 0;

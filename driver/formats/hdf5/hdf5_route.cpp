@@ -188,7 +188,7 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   if (!options.direct_decode) obstacle = kDirectDecodeIsOff;
   if (!view->in_one_file) obstacle = "its storage could not be inspected";
   if (!obstacle.empty() && driver_in_doubt && source.slow_to_reach() && !view->filtered) {
-    return Route::bypass("the driver does not tell when a download fails");
+    return Route::bypass(kFailsSilently);
   }
   if (!obstacle.empty() && (driver_in_doubt || !view->in_one_file)) route = Route::for_one_handle(source);
   if (view->in_one_file) route.codec = view->filtered ? view->variable->filter_names : "none";

@@ -9,7 +9,14 @@ static Route route_image(const SourceVariable& source, const RouteOptions& /*opt
                         kOwnCodec);
 }
 
+// Its driver decodes whatever its buffer holds after a download has failed.
+static Route route_webp(const SourceVariable& source, const RouteOptions& options) {
+  return source.file->has_seen_every_byte() ? route_image(source, options) : Route::bypass(kFailsSilently);
+}
+
 // No header is kept: an open costs little beside a decode, and may print complaints that the plugin cannot hear.
-const Format kImageFormat = {.route = route_image, .keeps_what_it_decodes = true};
+const Format kJpegXlFormat = {.route = route_image, .keeps_what_it_decodes = true};
+const Format kWebpFormat = {
+    .route = route_webp, .keeps_what_it_decodes = true, .downloads = Format::Downloads::kAreWatched};
 
 }  // namespace rcache
