@@ -135,8 +135,10 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
     if (request.same_size() && !picks.are_the_window() && !(route_->reads_by_blocks && picks.unambiguous())) {
       return std::nullopt;
     }
+    // Where only rows are picked, it converts those in runs again.
+    const bool singly = request.same_size() ? route_->reads_by_blocks : request.width != request.columns.count;
     return read_converted(request, {layers, picks.rows(), picks.columns(), route_->upside_down},
-                          route_->reads_by_blocks || !request.same_size() ? kSingly : kUnknown);
+                          singly ? kSingly : kUnknown);
   } catch (const std::exception&) {
     if (const std::optional<CPLErr> failure = recover()) return failure;
     if (is_bypassed()) hand_over();

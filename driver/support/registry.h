@@ -17,8 +17,8 @@
   LINE("HDF4Image", "HDF4", kHdf4Format, kNothingToGain)  \
   LINE("JP2OpenJPEG", "", kJpeg2000Format, kCostlyBlocks) \
   LINE("GRIB", "", kGribFormat, kLayers)                  \
-  LINE("WEBP", "", kWebpFormat, kNothingToGain)          \
-  LINE("JPEGXL", "", kJpegXlFormat, kNothingToGain)        \
+  LINE("WEBP", "", kWebpFormat, kNothingToGain)           \
+  LINE("JPEGXL", "", kJpegXlFormat, kNothingToGain)       \
   LINE("HDF5", "HDF5Image", kHdf5Format, kCube)           \
   LINE("HDF5Image", "HDF5", kHdf5Format, kCube)           \
   LINE("Zarr", "", kZarrFormat, kCubeOfFiles)             \

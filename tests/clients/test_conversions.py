@@ -17,6 +17,9 @@ ODD_VALUES = {
 READS = [
     {},
     {"buf_xsize": 35, "buf_ysize": 25},
+    {"buf_xsize": 70, "buf_ysize": 25},
+    {"buf_xsize": 70, "buf_ysize": 61},
+    {"buf_xsize": 35, "buf_ysize": 50},
     {"buf_xsize": 99, "buf_ysize": 61},
     {"buf_xsize": 35, "buf_ysize": 25, "resample_alg": gdal.GRIORA_Average},
     {"xoff": 13, "yoff": 5, "xsize": 43, "ysize": 30},
