@@ -101,6 +101,7 @@ int CachedBand::GetOverviewCount() {
 
 GDALRasterBand* CachedBand::GetOverview(int index) {
   GetOverviewCount();
+  const Wrappers::MirroredSwitches mirrored(wrappers_);
   return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
 }
 

@@ -95,12 +95,14 @@ void CachedBand::settle_nodata() {
   reader_->on_own_source([&] { return source().ReadBlock(0, 0, row.data()); }, {&band, 1});
 }
 
-// A band takes GDAL_FORCE_CACHING from the moment at which it is made, and the source may have made its mask earlier.
 GDALRasterBand* CachedBand::computed_mask(int flags, const GDALRasterBand* theirs) {
-  GDALRasterBand* const ours = reader_->may_cache() ? GDALRasterBand::GetMaskBand() : nullptr;
+  // The source's mask would read from overviews that are off only in the wrapper.
+  const bool is_needed = reader_->may_cache() || (poDS != nullptr && !poDS->AreOverviewsEnabled());
+  GDALRasterBand* const ours = is_needed ? GDALRasterBand::GetMaskBand() : nullptr;
   if (ours == nullptr || nMaskFlags != flags) return nullptr;
-  if (std::exchange(computed_mask_, ours) != ours && theirs != nullptr)
-    ours->*& BandInternals::bForceCachedIO = theirs->*&BandInternals::bForceCachedIO;
+  // A band takes GDAL_FORCE_CACHING from the moment at which it is made, and the source may have made its mask earlier.
+  constexpr auto kForcesCaching = &BandInternals::bForceCachedIO;
+  if (std::exchange(computed_mask_, ours) != ours && theirs != nullptr) ours->*kForcesCaching = theirs->*kForcesCaching;
   return ours;
 }
 

@@ -24,7 +24,7 @@ class Wrappers : Pinned {
   Wrappers(CachedDataset& root, std::shared_ptr<SourceFile> file);
   ~Wrappers();
 
-  // GDAL turns a dataset's overviews off for the length of a call, through a method that is not virtual. While this
+  // GDAL turns a dataset's overviews off through a method that is not virtual, for a call or for good. While this
   // lives, those of the sources are off where their wrappers' are. A source may ask its overviews' datasets.
   class MirroredSwitches : Pinned {
    public:

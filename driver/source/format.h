@@ -39,7 +39,7 @@ struct Format {
   // none of the chunks that the driver decodes.
   const char* options_read_at_open = "";
   const char* option_read_late = "";        // when a band is first decoded; as NAME=DEFAULT
-  const char* option_for_spares = nullptr;  // spares what only the program's own source needs; as NAME=VALUE
+  const char* option_for_spares = nullptr;  // set while a handle for loads opens; as NAME=VALUE
   const char* index_ending = "";            // of a file that the driver reads at the open, and does not list
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache

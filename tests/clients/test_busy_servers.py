@@ -119,14 +119,15 @@ def test_what_the_webp_driver_makes_of_a_failed_download_is_not_kept(tmp_path, f
     assert seen == [true_pixels(files, "@/a.webp")] * 2
 
 
-def test_a_jpeg_whose_download_fails_gives_an_error_before_any_invented_pixel(files, opener):
+def test_a_jpeg_whose_download_fails_says_so_before_any_invented_pixel(files, opener):
     """libjpeg says so once, and then makes up the rest. Meanwhile no other handle can be opened."""
     with FaultyServer(files) as server, listening() as messages:
         dataset = opener(f"{server.url}/a.jpg")
         dataset.ReadRaster(0, 0, 768, 1)
         gdal.VSICurlClearCache()
         server.refusal = lambda _handler: 503
-        assert dataset.ReadRaster(0, 700, 768, 10) is None
+        assert not messages
+        dataset.ReadRaster(0, 700, 768, 10)
     assert "Premature end" in str(messages)
 
 

@@ -267,8 +267,7 @@ def test_a_damaged_image_that_is_opened_without_its_overviews_uses_none(tmp_path
 
 def test_a_cause_that_the_driver_names_once_is_not_repeated_after_overviews_are_built(tmp_path):
     def said(opener):
-        path = tmp_path / opener.__name__ / "a.webp"
-        path.parent.mkdir()
+        path = tmp_path / "a.webp"
         gdal.Translate(str(path), scene(600, 600, 3, gdal.GDT_Byte), options="-of WEBP")
         path.write_bytes(cut_in_half(path.read_bytes()))
         settle()
@@ -277,6 +276,8 @@ def test_a_cause_that_the_driver_names_once_is_not_repeated_after_overviews_are_
             dataset.ReadRaster()
             dataset.BuildOverviews("NEAREST", [2])
             dataset.ReadRaster()
+            dataset = None
+        path.with_suffix(".webp.ovr").unlink(missing_ok=True)
         return messages
 
     assert said(cached) == said(stock) != []

@@ -411,6 +411,8 @@ def test_clearing_the_cache_forgets_headers(tmp_path):
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_the_file_list_after_a_sidecar_has_come(tmp_path, name, prefix, is_replaced):
     """The first of these never names an .aux.xml file, and the second keeps no listing of its folder."""
+    if name == "a.gpkg" and GDAL_VERSION < (3, 12):
+        pytest.skip("older GDAL, such as 3.6, never names a GeoPackage's .aux.xml file, and the plugin can")
     path = write(tmp_path, name)
     for _ in range(3):
         how(dataset := cached(f"{prefix}{path}"))

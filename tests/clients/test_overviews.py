@@ -43,8 +43,8 @@ def test_a_window_off_the_pixel_grid_takes_the_overview_that_stock_gdal_takes(tm
     assert cached(path).ReadRaster(*window) == stock(path).ReadRaster(*window)
 
 
-def test_a_read_without_overviews_leaves_them_on_for_the_mask(tmp_path):
-    """GDAL turns them off for each read of such a handle's bands, but not for one of a nodata mask."""
+def test_the_mask_of_a_handle_without_overviews(tmp_path):
+    """GDAL 3.6 turns them off for good. Later ones do so for each read of a band, but not for one of a nodata mask."""
     source = write_tiff(tmp_path / "a.tif", noise((300, 300)) % 3)
     dataset = gdal.Translate(path := str(tmp_path / "b.tif"), str(source), noData=0)
     dataset.BuildOverviews("AVERAGE", [2])

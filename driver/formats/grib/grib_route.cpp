@@ -31,15 +31,15 @@ bool has_one_field_per_message(RawFile& file) {
   return true;
 }
 
-struct Messages final : ProductNotes {
+struct GribNotes final : ProductNotes {
   bool have_one_field_each = false;
   std::int64_t bytes() const override { return 64; }
 };
 
 Route route_array(Route route, const SourceVariable& source) {
   if (!route.shared || source.slow_to_reach()) return Route::bypass("its messages could not be inspected");
-  const auto messages = route.product->notes<Messages>("messages", [&] {
-    auto found = std::make_shared<Messages>();
+  const auto messages = route.product->notes<GribNotes>("messages", [&] {
+    auto found = std::make_shared<GribNotes>();
     const FileVersion version = source.file->version();
     RawFile file(version);
     found->have_one_field_each = has_one_field_per_message(file);
