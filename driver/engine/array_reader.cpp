@@ -3,6 +3,7 @@
 #include <array>
 
 #include "gdal_versions.h"
+#include "options.h"
 #include "pixel_converter.h"
 
 namespace rcache {
@@ -38,9 +39,28 @@ std::optional<bool> ArrayReader::read(const ArrayRequest::Arguments& arguments) 
   return std::nullopt;
 }
 
+void ArrayReader::note_last_element(const ArrayRequest::Arguments& arguments) {
+  file_.last_array = source_.array;
+  file_.last_place.assign(arguments.start, arguments.start + arguments.rank);
+  for (std::size_t axis = 0; axis < arguments.rank; ++axis)
+    file_.last_place[axis] += (arguments.count[axis] - 1) * static_cast<GUInt64>(arguments.step[axis]);
+}
+
+// The driver keeps the last thing that it has decoded, under whichever value of its late option.
+void ArrayReader::hand_over_last_element() {
+  const std::shared_ptr<GDALMDArray> array = std::exchange(file_.last_array, {}).lock();
+  if (!array || !source_.late_option_has_changed()) return;
+  const ImposedOptions as_at_first(source_.late_option);
+  const QuietErrors quiet;
+  const std::vector<std::size_t> ones(file_.last_place.size(), 1);
+  double value = 0;
+  array->Read(file_.last_place.data(), ones.data(), nullptr, nullptr, GDALExtendedDataType::Create(GDT_Float64),
+              &value);
+}
+
 bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
-  std::unique_lock file_lock(file_mutex_);
-  // The driver keeps the last thing that it has decoded, under whichever value.
+  std::unique_lock file_lock(file_.mutex);
+  hand_over_last_element();
   if (source_.late_option_has_changed()) source_.file->distrust();
   if (!source_.file->is_trusted() || is_bypassed()) return false;
   std::array<std::byte, 256> stack;
@@ -51,6 +71,7 @@ bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
       (aside_.is_waiting() && aside_.leaves(request.window())) || !bind() || !converts_as_the_driver(arguments.type)) {
     return false;
   }
+  if (!source_.late_option.empty()) note_last_element(arguments);
   if (route_->direct) file_lock.unlock();
   const PixelConverter converter(route_->nodata_rule, source_.type, arguments.type, PixelConverter::Runs::kUnknown);
   return request.visit([this, &converter](const Selection& selection, Target target) {
@@ -60,12 +81,12 @@ bool ArrayReader::serve(const ArrayRequest::Arguments& arguments) {
 }
 
 void ArrayReader::note_failure_of_driver() {
-  const std::scoped_lock lock(file_mutex_);
+  const std::scoped_lock lock(file_.mutex);
   source_.file->distrust();
 }
 
 bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
-  const std::scoped_lock lock(mutex_, file_mutex_);
+  const std::scoped_lock lock(mutex_, file_.mutex);
   ArrayRequest request(arguments, source_.axes.shape, std::pmr::new_delete_resource());
   const Box window = request.window();
   // The Zarr driver refuses what does not fit in half of the block cache's free room.

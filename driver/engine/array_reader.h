@@ -7,12 +7,18 @@
 
 namespace rcache {
 
+// What the arrays of one handle share.
+struct ArrayFile {
+  std::mutex mutex;  // guards the source's file, and all below
+  // The last element that has been read, if the cache has served that and the format has a late option.
+  std::weak_ptr<GDALMDArray> last_array;
+  std::vector<GUInt64> last_place;
+};
+
 // Serves GDAL's requests on one multidimensional array. For any thread.
 class ArrayReader : public VariableBinding {
  public:
-  // `file_mutex` guards the source's file, which all of its arrays share.
-  ArrayReader(SourceVariable source, std::mutex& file_mutex)
-      : VariableBinding(std::move(source)), file_mutex_(file_mutex) {}
+  ArrayReader(SourceVariable source, ArrayFile& file) : VariableBinding(std::move(source)), file_(file) {}
 
   // Whether any request could gain. To be asked first.
   bool is_worth_having();
@@ -25,10 +31,12 @@ class ArrayReader : public VariableBinding {
 
  private:
   bool converts_as_the_driver(GDALDataType type) const;
+  void note_last_element(const ArrayRequest::Arguments& arguments);
+  void hand_over_last_element();
   bool serve(const ArrayRequest::Arguments& arguments);
 
   std::mutex mutex_;  // guards all of this; taken before the file's
-  std::mutex& file_mutex_;
+  ArrayFile& file_;
 };
 
 }  // namespace rcache

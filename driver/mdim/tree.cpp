@@ -54,7 +54,7 @@ std::shared_ptr<ArrayReader> Tree::reader_for(const std::shared_ptr<GDALMDArray>
   }
   SourceVariable variable = blank_;
   variable.array = array;
-  auto reader = std::make_shared<ArrayReader>(std::move(variable), file_mutex_);
+  auto reader = std::make_shared<ArrayReader>(std::move(variable), shared_);
   if (!reader->is_worth_having()) return nullptr;
   if (dataset_is_open_) recent_readers_.push_front(reader);
   if (recent_readers_.size() > kRecentReaders) recent_readers_.pop_back();

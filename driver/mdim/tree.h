@@ -38,7 +38,7 @@ class Tree : public std::enable_shared_from_this<Tree>, Pinned {
 
   const std::shared_ptr<SourceFile> file_;
   SourceVariable blank_;  // what all arrays have in common
-  std::mutex file_mutex_;
+  ArrayFile shared_;
 
   std::mutex mutex_;  // guards all below
   std::map<const void*, std::weak_ptr<void>> wrappers_;

@@ -50,8 +50,11 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
   std::optional<std::vector<SourceKey::File>> sidecars;
   if (holder) {
     sidecars = file.sidecars({*holder});
-  } else if (source.path.stays_in_root()) {
-    file.spare_handles().with([&](GDALDataset& spare) { sidecars = file.sidecars(spare); });
+  } else if (depends_on_sidecars) {
+    const QuietErrors quiet;  // the handle's own source has said the same of its overviews
+    file.spare_handles().with([&](GDALDataset& spare) {
+      if (!source.twins_in(spare).empty()) sidecars = file.sidecars(spare);
+    });
   } else {
     sidecars = file.sidecars(file.dataset());
   }

@@ -3,7 +3,7 @@
 import pytest
 from osgeo import gdal
 
-from support import GDAL_VERSION, OF_INTERNAL, cached, digest, noise, run, stock, write_tiff
+from support import GDAL_VERSION, OF_INTERNAL, cached, digest, noise, run, settle, stock, write_tiff
 
 
 @pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="this GDAL has no AddOverviews")
@@ -56,3 +56,15 @@ def test_the_mask_of_a_handle_without_overviews(tmp_path):
         return digest(dataset.GetRasterBand(1).GetMaskBand().ReadRaster(buf_xsize=150, buf_ysize=150))
 
     assert mask(0) == mask(OF_INTERNAL)
+
+
+def test_reading_an_hfa_overview_leaves_the_search_for_a_mask_file_for_later(tmp_path):
+    source = write_tiff(tmp_path / "a.tif", noise((300, 300)))
+    dataset = gdal.Translate(path := str(tmp_path / "a.img"), str(source), options="-co COMPRESSED=YES")
+    dataset.BuildOverviews("NEAREST", [2])
+    del dataset
+    settle()
+    handles = [cached(path), stock(path)]
+    assert len({digest(dataset.GetRasterBand(1).GetOverview(0).ReadRaster()) for dataset in handles}) == 1
+    stock(path).CreateMaskBand(gdal.GMF_PER_DATASET)
+    assert [dataset.GetRasterBand(1).GetMaskFlags() for dataset in handles] == [gdal.GMF_PER_DATASET] * 2

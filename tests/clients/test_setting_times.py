@@ -12,6 +12,7 @@ from servers import FaultyServer
 from support import (
     CUBE,
     GDAL_VERSION,
+    OF_INTERNAL,
     aged,
     cached,
     configured,
@@ -230,3 +231,19 @@ def test_forced_caching_counts_when_the_source_makes_its_mask(tmp_path):
             return digest(dataset.GetRasterBand(1).GetMaskBand().ReadRaster(buf_xsize=300, buf_ysize=180, **smooth))
 
     assert mask(cached) == mask(stock)
+
+
+def test_the_last_message_of_a_grib_array_keeps_its_units(tmp_path):
+    grid = scene(20, 30, 1, gdal.GDT_Float32)
+    grid.WriteArray(np.full((20, 30), 300.15))
+    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
+    settle()
+
+    def degrees(flags):
+        root = gdal.OpenEx(path, gdal.OF_MULTIDIM_RASTER | flags).GetRootGroup()
+        array = root.OpenMDArray(next(name for name in root.GetMDArrayNames() if name.startswith("TMP")))
+        array.ReadAsArray()
+        with configured(GRIB_NORMALIZE_UNITS="NO"):
+            return round(array.ReadAsArray().max())
+
+    assert [degrees(OF_INTERNAL), degrees(0), degrees(0)] == [27] * 3
