@@ -75,13 +75,18 @@ def test_a_damaged_image(tmp_path, capfd, name, options, damage, complaint):
         assert outcome(cached, path, program) == expected[label], label
 
 
+def zarr_with_a_damaged_chunk(folder, chunk):
+    options = "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=50,50"
+    gdal.Translate(str(path := folder / "a.zarr"), scene(200, 200), options=options)
+    (path / "a" / chunk).write_bytes(b"not deflate at all")
+    settle()
+    return path
+
+
 def test_a_scan_that_meets_damage_leaves_the_driver_as_stock_gdal_would(tmp_path, configure):
     """The Zarr driver names the cause only if it has read another chunk since the damaged one."""
     configure(GDAL_PAM_ENABLED="NO")
-    options = "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=50,50"
-    gdal.Translate(str(path := tmp_path / "a.zarr"), scene(200, 200), options=options)
-    (path / "a" / "2.1").write_bytes(b"not deflate at all")
-    settle()
+    path = zarr_with_a_damaged_chunk(tmp_path, "2.1")
 
     def said(opener):
         with listening() as messages:
@@ -234,10 +239,7 @@ def test_a_warning_from_before_the_damage_is_heard_as_often_as_from_stock_gdal(t
 
 def test_an_array_stays_with_a_driver_that_has_failed_on_it(tmp_path):
     """The Zarr driver serves complex buffers. It names the cause again only if it has read another chunk since."""
-    options = "-of Zarr -b 1 -co COMPRESS=ZLIB -co BLOCKSIZE=50,50"
-    gdal.Translate(str(path := tmp_path / "a.zarr"), scene(200, 200), options=options)
-    (path / "a" / "0.0").write_bytes(b"not deflate at all")
-    settle()
+    path = zarr_with_a_damaged_chunk(tmp_path, "0.0")
 
     def said(flags):
         with listening() as messages:
