@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <ranges>
 
 namespace rcache {
@@ -53,19 +52,6 @@ Box ArrayRequest::window() const {
 }
 
 bool ArrayRequest::has_a_step_of_zero() const { return std::ranges::count(axes_, 0, &Axis::step) > 0; }
-
-bool ArrayRequest::has_a_plain_buffer() const {
-  const auto clears = [](const Axis& wider, const Axis& axis) {
-    return std::abs(wider.stride) / axis.count >= std::abs(axis.stride);
-  };
-  for (const Axis& axis : axes_) {
-    if (axis.count > 1 && axis.stride == 0) return false;
-    for (const Axis& other : std::span(axes_.data(), &axis)) {
-      if (axis.count > 1 && other.count > 1 && !clears(axis, other) && !clears(other, axis)) return false;
-    }
-  }
-  return std::abs(axes_.back().stride) < std::numeric_limits<int>::max();
-}
 
 bool ArrayRequest::visit_in_pieces(Axis& axis, std::int64_t piece, std::byte* data, const Visitor& visitor) {
   const Axis whole = axis;

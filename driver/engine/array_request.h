@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "buffer_layout.h"
 #include "rcache/selection.h"
 
 namespace rcache {
@@ -30,9 +31,7 @@ class ArrayRequest {
 
   Box window() const;
   bool has_a_step_of_zero() const;
-  // Whether each element has a place of its own in the buffer, so that the order of copying does not matter, and the
-  // strides fit GDAL's conversions.
-  bool has_a_plain_buffer() const;
+  bool has_a_plain_buffer() const { return is_a_plain_buffer<Axis>(axes_, element_size_); }
   // Cuts the request into selections. Tells whether all were visited.
   bool visit(const Visitor& visitor) { return visit_from(data_, visitor); }
 

@@ -116,8 +116,10 @@ std::optional<CPLErr> LayerReader::read(const RasterRequest& request, std::span<
   try {
     GDALRasterBand& band = *source_.shown;
     first_read_reaches_ = request.rows.last();
-    if (stands_aside(request.rows, request.columns, bands) || !bind() || count_read_otherwise(bands) > 0)
+    if (stands_aside(request.rows, request.columns, bands) || !bind() || count_read_otherwise(bands) > 0 ||
+        !request.has_a_plain_buffer(std::ssize(bands))) {
       return std::nullopt;
+    }
     std::array<std::byte, 256> stack;
     std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
     std::pmr::vector<std::int64_t> layers(bands.begin(), bands.end(), &memory);

@@ -1,6 +1,9 @@
 #include "raster_request.h"
 
 #include <algorithm>
+#include <array>
+
+#include "buffer_layout.h"
 
 namespace rcache {
 namespace {
@@ -23,6 +26,14 @@ bool RasterRequest::fractional() const {
   return extra != nullptr && extra->bFloatingPointWindowValidity != 0 &&
          (differs(extra->dfXOff, columns.start) || differs(extra->dfYOff, rows.start) ||
           differs(extra->dfXSize, columns.count) || differs(extra->dfYSize, rows.count));
+}
+
+bool RasterRequest::has_a_plain_buffer(std::int64_t band_count) const {
+  struct Axis {
+    std::int64_t count, stride;
+  };
+  const std::array<Axis, 3> axes = {{{band_count, band_space}, {height, line_space}, {width, pixel_space}}};
+  return is_a_plain_buffer<Axis>(axes, GDALGetDataTypeSizeBytes(type));
 }
 
 NearestPicks::NearestPicks(const RasterRequest& request, int raster_width, int raster_height) {

@@ -25,6 +25,7 @@ struct RasterRequest {
   bool same_size() const { return width == columns.count && height == rows.count; }
   bool shrinks() const { return width < columns.count || height < rows.count; }
   bool fractional() const;
+  bool has_a_plain_buffer(std::int64_t band_count) const;
   // One pixel of the buffer for each of the window, so that no resampling method matters.
   bool plain() const { return same_size() && !fractional(); }
   bool nearest() const { return extra == nullptr || extra->eResampleAlg == GRIORA_NearestNeighbour; }

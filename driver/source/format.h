@@ -35,8 +35,8 @@ struct Format {
   static bool always(const DatasetName& /*name*/) { return true; }
 
   Route (*route)(const SourceVariable&, const RouteOptions&);
-  // The configuration options that can change pixels. Spaces separate the names. Handles that differ in them share
-  // none of the chunks that the driver decodes.
+  // The configuration options that can change pixels, as for options_named. Handles that differ in them share none of
+  // the chunks that the driver decodes. Only its default can undo one that has been set since the open.
   const char* options_read_at_open = "";
   const char* option_read_late = "";        // when a band is first decoded; as NAME=DEFAULT
   const char* option_for_spares = nullptr;  // set while a handle for loads opens; as NAME=VALUE

@@ -212,7 +212,7 @@ void SourceFile::closed() {
 }
 
 GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
-  CPLStringList options(options_at_open_);
+  CPLStringList options = over_defaults(format_->options_read_at_open, options_at_open_);
   if (for_loads) options.SetNameValue(kThreads, "1");
   const ImposedOptions as_at_open(options);
   const ImposedOptions same_server(network_options_);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <ranges>
 #include <stdexcept>
 
 #include "rcache/byte_size.h"
@@ -60,12 +61,19 @@ bool switch_option(const char* name) {
 
 CPLStringList options_named(std::string_view names) {
   CPLStringList options;
-  while (!names.empty()) {
-    const std::string name(names.substr(0, names.find(' ')));
-    names.remove_prefix(std::min(name.size() + 1, names.size()));
+  for (const auto item : std::views::split(names, ' ')) {
+    const std::string name(item.begin(), std::ranges::find(item, '='));
     if (const char* const value = CPLGetConfigOption(name.c_str(), nullptr)) options.AddNameValue(name.c_str(), value);
   }
   return options;
+}
+
+CPLStringList over_defaults(std::string_view names, const CPLStringList& given) {
+  CPLStringList defaults;
+  for (const auto item : std::views::split(names, ' ')) {
+    if (std::ranges::contains(item, '=')) defaults.AddString(std::string(item.begin(), item.end()).c_str());
+  }
+  return CPLStringList(CSLMerge(defaults.StealList(), given.List()));
 }
 
 CPLStringList options_starting_with(std::span<const std::string_view> beginnings) {

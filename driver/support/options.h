@@ -25,10 +25,12 @@ std::optional<std::int64_t> size_option(const char* name);
 // On unless it says otherwise.
 bool switch_option(const char* name);
 
-// Those of these options that are set, as NAME=VALUE. Spaces separate the names.
+// Those of these options that are set, as NAME=VALUE. Spaces separate the names, each of which may have =DEFAULT.
 CPLStringList options_named(std::string_view names);
 // The same for all names with one of these beginnings. It walks the environment, so it is for the program's threads.
 CPLStringList options_starting_with(std::span<const std::string_view> beginnings);
+// The defaults in such a list of names, overruled by `given`.
+CPLStringList over_defaults(std::string_view names, const CPLStringList& given);
 // The same for the same items in any order.
 std::string as_text(CPLStringList items);
 

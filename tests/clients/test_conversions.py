@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import cached, digest, stock, write_tiff
+from support import cached, digest, noise, stock, write_tiff
 
 ODD_VALUES = {
     "NaN to Int16": (np.nan, "float32", gdal.GDT_Int16),
@@ -59,3 +59,12 @@ def test_odd_values_convert_as_in_stock(tmp_path, name, case):
         return seen | {"gdal_translate": digest(copy.ReadRaster())}
 
     assert converted(cached(path)) == converted(stock(path))
+
+
+@pytest.mark.parametrize("spacing", [(3, 210, 1), (1, 70, 3500), (6, 300, 2)], ids=["bands", "pixels", "rows"])
+def test_elements_that_overlap_in_the_buffer_are_written_in_the_order_of_stock(tmp_path, spacing):
+    options = "COMPRESS=LZW", "TILED=YES", "BLOCKXSIZE=32", "BLOCKYSIZE=16", "INTERLEAVE=BAND"
+    path = write_tiff(tmp_path / "a.tif", noise((3, 50, 70), "uint16") * 601, *options)
+    layout = dict(zip(("buf_pixel_space", "buf_line_space", "buf_band_space"), spacing, strict=True))
+    layout["band_list"] = [3, 2, 1]
+    assert digest(cached(path).ReadRaster(**layout)) == digest(stock(path).ReadRaster(**layout))

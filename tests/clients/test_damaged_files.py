@@ -286,16 +286,33 @@ def test_a_cause_that_the_driver_names_once_is_not_repeated_after_overviews_are_
 
 
 def test_a_warning_is_heard_once_where_no_stand_in_can_be_opened(tmp_path):
-    """A new handle would be opened under another option than this one was."""
     options = "-co COMPRESS=JPEG -co TILED=YES"
     gdal.Translate(str(path := tmp_path / "a.tif"), scene(600, 600, 3, gdal.GDT_Byte), options=options)
     path.write_bytes(with_an_early_end_marker(path.read_bytes()))
 
     def program(dataset):
-        with configured(GDAL_ENABLE_TIFF_SPLIT="NO"):
-            return [dataset.ReadRaster()]
+        first = dataset.ReadRaster(0, 0, 9, 9)
+        moved = path.rename(tmp_path / "moved.tif")
+        whole = dataset.ReadRaster()
+        moved.rename(path)
+        return [first, whole]
 
     with path.open("ab"):  # so that the handle's own source meets the damage
         expected = outcome(stock, path, program)
         assert outcome(cached, path, program) == expected
     assert "Corrupt JPEG data" in str(expected)
+
+
+def test_a_stand_in_opens_although_an_option_has_been_set_since(tmp_path):
+    """Without one, the program would hear of a strip that only the plugin has read, as part of a group."""
+    options = "-co COMPRESS=JPEG -co BLOCKYSIZE=16"
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(512, 64, 1, gdal.GDT_Byte), options=options)
+    set_height(path, 500)
+
+    def program(dataset):
+        with configured(GDAL_ENABLE_TIFF_SPLIT="NO"):
+            return [dataset.ReadRaster(0, 0, 64, 400)]
+
+    assert outcome(stock, path, lambda dataset: [dataset.ReadRaster()])[1] != []
+    with path.open("ab"):
+        assert outcome(cached, path, program) == outcome(stock, path, program)

@@ -64,7 +64,7 @@ Route route_grib(const SourceVariable& source, const RouteOptions& /*options*/) 
 }  // namespace
 
 const Format kGribFormat = {.route = route_grib,
-                            .options_read_at_open = "GRIB_ADJUST_LONGITUDE_RANGE GRIB_RESOURCE_DIR",
+                            .options_read_at_open = "GRIB_ADJUST_LONGITUDE_RANGE=YES GRIB_RESOURCE_DIR",
                             .option_read_late = "GRIB_NORMALIZE_UNITS=YES",
                             .option_for_spares = "GRIB_CACHEMAX=0",  // or they keep a copy of each message
                             .index_ending = ".idx",

@@ -7,7 +7,7 @@ static Route route_jpeg(const SourceVariable& source, const RouteOptions& /*opti
 }
 
 const Format kJpegFormat = {.route = route_jpeg,
-                            .options_read_at_open = "GDAL_JPEG_TO_RGB",
+                            .options_read_at_open = "GDAL_JPEG_TO_RGB=YES",
                             .option_read_late = "JPEG_MASK_BIT_ORDER=AUTO",
                             .sidecars = Format::Sidecars::kAtOpen};
 

@@ -15,7 +15,7 @@ static Route route_jpeg2000(const SourceVariable& source, const RouteOptions& /*
 
 const Format kJpeg2000Format = {
     .route = route_jpeg2000,
-    .options_read_at_open = "JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT USE_OPENJPEG_SINGLE_TILE_OPTIM",
+    .options_read_at_open = "JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT=YES USE_OPENJPEG_SINGLE_TILE_OPTIM=YES",
     .option_for_spares = "GDAL_GEOREF_SOURCES=PAM",  // libgeotiff prints its complaints at each open
     .opens_files_while_reading = true,
     .overviews = Format::Overviews::kIfEitherSideShrinks,

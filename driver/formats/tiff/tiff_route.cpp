@@ -225,8 +225,8 @@ Route route_tiff(const SourceVariable& source, const RouteOptions& options) {
 const Format kTiffFormat = {
     .route = route_tiff,
     .options_read_at_open =
-        "CONVERT_YCBCR_TO_RGB GDAL_ENABLE_TIFF_SPLIT GDAL_TIFF_INTERNAL_MASK_TO_8BIT GTIFF_DIRECT_IO "
-        "GTIFF_IGNORE_READ_ERRORS GTIFF_VIRTUAL_MEM_IO",
+        "CONVERT_YCBCR_TO_RGB=YES GDAL_ENABLE_TIFF_SPLIT=YES GDAL_TIFF_INTERNAL_MASK_TO_8BIT=YES GTIFF_DIRECT_IO=NO "
+        "GTIFF_IGNORE_READ_ERRORS=NO GTIFF_VIRTUAL_MEM_IO=NO",
     .overviews = Format::Overviews::kIfBothSidesShrink,
     .sidecars = Format::Sidecars::kLate,
     .downloads = Format::Downloads::kFailLoudly};
