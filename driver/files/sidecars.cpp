@@ -30,35 +30,57 @@ std::vector<std::pair<std::string, CPLString>> beginnings_and_endings(const std:
   return names;
 }
 
-// Empty for a folder that is too large to list. The files of one folder are often opened one after another, so each
-// thread keeps its last listing.
-const CPLStringList& names_in(const std::filesystem::path& folder, const std::optional<FileStamp>& stamp) {
+// Tells a file's sidecars by their names.
+class SidecarNames {
+ public:
+  explicit SidecarNames(const std::filesystem::path& file) : stem_(file.stem()), names_(beginnings_and_endings(file)) {}
+
+  bool include(const char* name) const {
+    const auto is_named_so = [name](const auto& sidecar) {
+      return EQUAL(name, (sidecar.first + sidecar.second).c_str());
+    };
+    return STARTS_WITH_CI(name, stem_.c_str()) && std::ranges::any_of(names_, is_named_so);
+  }
+
+ private:
+  const std::string stem_;
+  const std::vector<std::pair<std::string, CPLString>> names_;
+};
+
+}  // namespace
+
+// The files of one folder are often opened one after another, so each thread keeps its last listing.
+const CPLStringList& names_beside(const std::string& path, const std::optional<FileStamp>& folder) {
   thread_local struct {
-    std::filesystem::path folder;
+    std::filesystem::path parent;
     std::optional<FileStamp> stamp;
     CPLStringList names;
   } last;
-  if (folder == last.folder && (last.names.empty() || (stamp && stamp == last.stamp))) return last.names;
-  last.folder = folder;
-  last.stamp = stamp;
-  last.names.Assign(VSIReadDirEx(folder.c_str(), kMostSiblings));
+  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
+  if (parent == last.parent && (last.names.empty() || (folder && folder == last.stamp))) return last.names;
+  last.parent = parent;
+  last.stamp = folder;
+  last.names.Assign(VSIReadDirEx(parent.c_str(), kMostSiblings));
   if (last.names.size() > kMostSiblings) last.names.Clear();
   return last.names;
 }
 
-}  // namespace
+CPLStringList names_other_than_sidecars(const std::string& path) {
+  const SidecarNames sidecars(path);
+  const CPLStringList all(VSIReadDir(std::filesystem::path(path).parent_path().c_str()));
+  CPLStringList others;
+  for (int i = 0; i < all.size(); ++i) {
+    if (!sidecars.include(all[i])) others.AddString(all[i]);
+  }
+  return others;
+}
 
 SidecarsFound sidecars_among(const char* const* names, const std::string& path) {
-  const std::filesystem::path file = path;
-  const std::string stem = file.stem();
-  const auto sidecars = beginnings_and_endings(file);
+  const SidecarNames sidecars(path);
   SidecarsFound found = SidecarsFound::kNone;
   for (const char* const name : std::span(names, static_cast<std::size_t>(CSLCount(names)))) {
-    const auto is_named_so = [name](const auto& sidecar) {
-      return EQUAL(name, (sidecar.first + sidecar.second).c_str());
-    };
-    if (!STARTS_WITH_CI(name, stem.c_str()) || std::ranges::none_of(sidecars, is_named_so)) continue;
-    if (name != file.filename().string() + kXmlEnding) return SidecarsFound::kOthers;
+    if (!sidecars.include(name)) continue;
+    if (name != std::filesystem::path(path).filename().string() + kXmlEnding) return SidecarsFound::kOthers;
     found = SidecarsFound::kXmlAlone;
   }
   return found;
@@ -69,9 +91,9 @@ SidecarsFound SidecarSearch::find(const std::string& path, const std::optional<F
   const std::scoped_lock lock(mutex_);
   if (folder && folder == folder_) return found_;
   folder_ = folder;
-  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
-  if (const CPLStringList& listed = names_in(parent, folder); !listed.empty())
+  if (const CPLStringList& listed = names_beside(path, folder); !listed.empty())
     return found_ = sidecars_among(listed.List(), path);
+  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
   CPLStringList names;
   for (auto& [beginning, ending] : beginnings_and_endings(path)) {
     for (const std::string& name : {beginning + CPLString(ending).tolower(), beginning + CPLString(ending).toupper()}) {

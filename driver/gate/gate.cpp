@@ -8,7 +8,6 @@
 #include <span>
 
 #include "gdal_versions.h"
-#include "registry.h"
 #include "virtual_path.h"
 
 namespace rcache {
@@ -68,8 +67,7 @@ bool asks_for_arrays(const GDALOpenInfo& info) { return (info.nOpenFlags & GDAL_
 int identify(GDALOpenInfo* info) {
   if (is_explicit(*info)) return GDAL_IDENTIFY_UNKNOWN;
   const auto has = [info](int flags) { return (info->nOpenFlags & flags) == flags; };
-  if (has(GDAL_OF_INTERNAL) && info->fpL != nullptr && place_of(info->pszFilename) == Place::kNetwork)
-    engine.look_at(*info);
+  if (has(GDAL_OF_INTERNAL) && info->fpL != nullptr) engine.look_at(*info);
   // Drivers cast what they open for themselves. A multidimensional VRT does not, and it alone asks to hear errors.
   const bool for_a_program = !has(GDAL_OF_INTERNAL) || has(GDAL_OF_MULTIDIM_RASTER | GDAL_OF_VERBOSE_ERROR);
   const bool wanted = info->eAccess == GA_ReadOnly && (has(GDAL_OF_RASTER) || asks_for_arrays(*info)) &&

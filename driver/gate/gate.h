@@ -3,13 +3,13 @@
 #include <gdal_priv.h>
 
 #include "met_files.h"
+#include "registry.h"
 
 // The RCACHE driver as GDAL sees it: it tells which opens are worth taking. It links to no GDAL, and calls the one that
 // it is given, which must be of the minor version that it was compiled for.
 
 namespace rcache {
 
-constexpr const char* kDriver = "RCACHE";
 constexpr const char* kPrefix = "RCACHE:";
 
 inline bool is_explicit(const GDALOpenInfo& info) { return STARTS_WITH_CI(info.pszFilename, kPrefix); }
@@ -21,7 +21,7 @@ struct Engine {
   GDALDataset* (*open)(GDALOpenInfo& info, GDALDriver* likely, const Meeting& meeting);
   // For when RCACHE_REPORT is set: tells of a file that is passed over, or without a name of the start.
   void (*report)(const char* name, const char* reason);
-  // Shows an internal open of a file on a network, before any driver takes that file.
+  // Shows an internal open of a file, before any driver takes that file.
   void (*look_at)(GDALOpenInfo& info);
   void (*unload)();
 };

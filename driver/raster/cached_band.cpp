@@ -265,12 +265,13 @@ CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& bod
 CPLErr CachedBand::GetHistogram(double min, double max, int buckets, GUIntBig* counts, int include_outside,
                                 int approximate, GDALProgressFunc progress, void* progress_data) {
   settle_nodata();
-  if (approximate != FALSE) GetOverviewCount();
+  const bool may_be_saved = has_saved_histogram(source());
+  if (approximate != FALSE && !may_be_saved) GetOverviewCount();
   const auto compute = [&](GDALRasterBand& theirs) {
     return theirs.GetHistogram(min, max, buckets, counts, include_outside, approximate, progress, progress_data);
   };
   // A sample, or a histogram that may have been saved, needs fewer pixels than would be lent.
-  return approximate == FALSE && !has_saved_histogram(source()) ? lend_blocks(compute) : saved_by_driver(compute);
+  return approximate == FALSE && !may_be_saved ? lend_blocks(compute) : saved_by_driver(compute);
 }
 
 CPLErr CachedBand::GetDefaultHistogram(double* min, double* max, int* buckets, GUIntBig** counts, int force,

@@ -56,6 +56,9 @@ struct Format {
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};
   Stock stock = {};
+
+  // The other drivers take over the file that GDAL has opened for them, whatever name they are told.
+  bool opens_by_name() const { return library_shares_file != never || is_a_database; }
 };
 
 #define RCACHE_DECLARE(driver, other_name, format, stake) extern const Format format;

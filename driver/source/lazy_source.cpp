@@ -1,6 +1,5 @@
 #include "lazy_source.h"
 
-#include <array>
 #include <chrono>
 
 #include "format.h"
@@ -194,6 +193,7 @@ const Answer* LazySource::ask_source(const Question& question, const std::string
   const auto kind = static_cast<std::size_t>(question.kind);
   if (!question.is_plain_number() || !kinds_kept_[kind]) is_in_use_ |= !sidecars_->are_as_at_open();
   is_in_use_ |= !file_.has_seen_every_byte();
+  is_in_use_ |= question.depends_on_the_folder() && sidecars_->has_a_vendors_file();
   kinds_kept_.set(kind);
   if (is_in_use_) return &not_kept_.emplace_back(std::move(answer));
   const Answer& kept = header_->keep(key, std::move(answer));
@@ -261,20 +261,18 @@ bool LazySource::open_as_it_was() {
   // A driver that has listed the folder does not notice later sidecars.
   const bool has_listed = !name.on_disk() || (needs_old_xml_ && has_sought_sidecars_) || sidecars_->is_listed();
   const CPLStringList siblings = has_listed ? sidecars_->siblings() : CPLStringList();
-  // The TIFF driver lists the folder of the path that it is given, unless it is told that its file is alone there.
-  const bool lists_late = has_moved && format_.sidecars == Format::Sidecars::kLate;
-  const std::array<const char*, 2> alone = {CPLGetFilename(path.c_str()), nullptr};
   const bool hides_xml = needs_old_xml_ && layout(Question::kRoot).has_sought_xml;
   std::optional<CPLConfigOptionSetter> without_xml;
   if (hides_xml) without_xml.emplace("GDAL_PAM_ENABLED", "NO", false);
-  if (!file_.open_late(path, lists_late ? alone.data() : siblings.List(), layout(Question::kRoot))) return false;
+  if (!file_.open_late(path, siblings.List(), layout(Question::kRoot))) return false;
   without_xml.reset();
 
   GDALDataset& source = *file_.open_dataset();
   const QuietErrors quiet;
-  if (has_moved) move_sidecars(source, name.spelling, !format_.is_a_database);
+  const bool is_misnamed = has_moved && format_.opens_by_name();
+  if (is_misnamed) move_sidecars(source, name.spelling, !format_.is_a_database);
   // A database's driver keeps no listing of the folder.
-  if (needs_old_xml_ && (has_moved || has_told_of_overviews_) && !format_.is_a_database)
+  if (needs_old_xml_ && (is_misnamed || has_told_of_overviews_) && !format_.is_a_database)
     limit_sidecars(source, has_told_of_overviews_ ? sidecars_->siblings() : siblings);
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();

@@ -5,6 +5,7 @@
 #include "gdal_versions.h"
 #include "options.h"
 #include "rcache/fork_gate.h"
+#include "registry.h"
 #include "settings.h"
 
 namespace rcache {
@@ -24,11 +25,13 @@ struct OpenInProgress : Pinned {
 }  // namespace
 
 GDALDatasetUniquePtr OpenRequest::open(const char* const* siblings, Look look) const {
+  CPLStringList allowed(drivers);
+  if (look && !allowed.empty()) allowed.AddString(kDriver);
   OpenInProgress inside(std::move(look));
   // With the very flags of a VRT's open, GDAL would take this one for a loop.
   const unsigned dropped = kOpenFlagsOfTheWrapper | (asks_for_arrays() ? GDAL_OF_VERBOSE_ERROR : 0U);
   return GDALDatasetUniquePtr(
-      GDALDataset::Open(name.c_str(), (flags & ~dropped) | GDAL_OF_INTERNAL, drivers.List(), options.List(), siblings));
+      GDALDataset::Open(name.c_str(), (flags & ~dropped) | GDAL_OF_INTERNAL, allowed.List(), options.List(), siblings));
 }
 
 // The first is the open itself. Later ones are the driver's own.

@@ -22,7 +22,7 @@ struct OpenRequest {
   // Whether the program has asked for the cache: by the prefix, or at present by an accessor or a store.
   bool keeps_everything() const;
   bool asks_for_arrays() const { return (flags & GDAL_OF_MULTIDIM_RASTER) != 0; }
-  // Opens the source itself, as an internal dataset. `look` may get to see a file on a network before its driver does.
+  // Opens the source itself, as an internal dataset. `look` gets to see a file before its driver does.
   using Look = std::function<void(GDALOpenInfo&)>;
   GDALDatasetUniquePtr open(const char* const* siblings = nullptr, Look look = nullptr) const;
   // For the gate.

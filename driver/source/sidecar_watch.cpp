@@ -1,5 +1,7 @@
 #include "sidecar_watch.h"
 
+#include <gdal_mdreader.h>
+
 #include <filesystem>
 
 #include "format.h"
@@ -86,8 +88,8 @@ std::optional<std::string> SidecarWatch::read_xml() const {
 CPLStringList SidecarWatch::siblings() const {
   if (is_listed_ || !file_.name().on_disk()) return siblings_;
   const std::string name = std::filesystem::path(file_.name().path).filename();
-  CPLStringList names;
-  names.AddString(name.c_str());
+  CPLStringList names = names_other_than_sidecars(file_.name().path);
+  if (names.FindString(name.c_str()) < 0) names.AddString(name.c_str());
   if (xml_) names.AddString((name + kXmlEnding).c_str());
   return names;
 }
@@ -109,6 +111,12 @@ bool SidecarWatch::server_has_none_for(const Question& question) const {
   const std::string& path = file_.name().path;
   return (is_of_masks || !server_has_either_case(path, ".ovr")) &&
          ((!is_of_masks && question.kind != kFileList) || !server_has_either_case(path, ".msk"));
+}
+
+bool SidecarWatch::has_a_vendors_file() const {
+  CPLStringList names = file_.name().on_disk() ? names_beside(file_.name().path, folder_) : siblings_;
+  const QuietErrors quiet;
+  return GDALMDReaderManager().GetReader(file_.name().path.c_str(), names.List(), MDR_ANY) != nullptr;
 }
 
 bool SidecarWatch::folder_is_as_at_open() const {

@@ -27,13 +27,15 @@ class SidecarWatch {
   std::optional<std::string> read_xml() const;
   // Whether GDAL was given the names in the folder, or had listed them, at the open.
   bool is_listed() const { return is_listed_; }
-  // The names in the folder as GDAL would have listed them at the open, as far as they matter. None for a folder on a
-  // network that has not been listed.
+  // The names in the folder as GDAL would have listed them at the open, as far as that is known. None for a folder
+  // on a network that has not been listed.
   CPLStringList siblings() const;
 
   bool are_as_at_open();
   // Asks a server whose folder has not been listed what the driver would ask it for this question.
   bool server_has_none_for(const Question& question) const;
+  // Such as a satellite scene's RPC file. It can change while its folder does not.
+  bool has_a_vendors_file() const;
   bool folder_is_as_at_open() const;
   std::string folder_version() const;
 

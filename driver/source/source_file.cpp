@@ -121,7 +121,12 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   request.name.replace(request.name.find(name_.spelling, name_.prefix.size()), name_.spelling.size(), path);
   const QuietErrors quiet;
   if (format_->library_shares_file(name_) && name_.on_disk()) library_view_.emplace();
-  GDALDatasetUniquePtr dataset = request.open(siblings, watcher_for(format_));
+  const bool has_moved = path != name_.spelling;
+  const auto give_its_name = [this](GDALOpenInfo& info) {
+    CPLFree(std::exchange(info.pszFilename, CPLStrdup(name_.spelling.c_str())));
+  };
+  GDALDatasetUniquePtr dataset =
+      request.open(siblings, has_moved && !format_->opens_by_name() ? give_its_name : watcher_for(format_));
   if (library_view_) library_view_->opened(name_);
   const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;
   if (!found || !found->has_the_bands_of(layout) || !quiet.messages().empty() ||
@@ -129,7 +134,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
     distrust();
   }
   if (!found || !found->has_the_bands_of(layout)) return false;
-  if (path != name_.spelling) {
+  if (has_moved && format_->opens_by_name()) {
     late_path_ = path;
     dataset->SetDescription(layout.description.c_str());
     // Asking other drivers would make them look for sidecars.
@@ -160,8 +165,10 @@ std::int64_t SourceFile::decoder_memory() const {
 }
 
 OpenRequest::Look SourceFile::watcher_for(const Format* format) {
-  if (format == nullptr || format->downloads != Format::Downloads::kAreWatched || request_.asks_for_arrays())
+  if (format == nullptr || format->downloads != Format::Downloads::kAreWatched || request_.asks_for_arrays() ||
+      place_of(name_.path) != Place::kNetwork) {
     return nullptr;
+  }
   return [this](GDALOpenInfo& info) {
     const std::optional<FileStamp> stamp = FileStamp::of(name_.path);
     if (!stamp || name_.path != info.pszFilename) return;

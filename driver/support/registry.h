@@ -27,6 +27,8 @@
 
 namespace rcache {
 
+constexpr const char* kDriver = "RCACHE";
+
 struct WrappedDriver {
   const char* name;
   const char* other_name;

@@ -304,6 +304,55 @@ def test_a_world_file(tmp_path):
     assert cached(path).GetGeoTransform() == stock(path).GetGeoTransform() == (10, 2, 0, 100, 0, -2)
 
 
+def write_rpc(image, line_offset):
+    """In place, so that the folder stays as it is."""
+    items = [f"{axis}_{what}: 1" for axis in ("SAMP", "LAT", "LONG", "HEIGHT") for what in ("OFF", "SCALE")]
+    terms = [f"{axis}_{part}_COEFF_{n}: 1" for axis in ("LINE", "SAMP") for part in ("NUM", "DEN") for n in range(1, 21)]
+    lines = [f"LINE_OFF: {line_offset}", "LINE_SCALE: 1", *items, *terms]
+    image.with_name(f"{image.stem}_rpc.txt").write_text("\n".join(lines))
+    settle()
+
+
+def told_with_rpc(dataset):
+    return dataset.GetMetadata(), dataset.GetMetadata("RPC"), dataset.GetMetadata(), dataset.GetFileList()
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.jp2"])
+def test_an_rpc_file_that_is_edited_in_place(tmp_path, name):
+    path = write(tmp_path, name)
+    for line_offset in (5, 6):
+        write_rpc(path, line_offset)
+        for _ in range(3):
+            assert told_with_rpc(cached(path)) == told_with_rpc(stock(path))
+        assert cached(path).GetMetadataItem("LINE_OFF", "RPC") == str(line_offset)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.jp2"])
+@pytest.mark.parametrize("event", [Path.unlink, lambda path: write_sidecar(path, "")], ids=["unlinked", "new sidecar"])
+def test_a_source_that_opens_late_finds_its_rpc_file(tmp_path, name, event):
+    write_rpc(path := write(tmp_path, name), 5)
+    dataset = recalled(path, gdal.Dataset.GetGeoTransform)
+    dataset.GetGeoTransform()
+    event(path)
+    assert dataset.GetMetadataItem("LINE_OFF", "RPC") == "5"
+
+
+def test_errors_name_a_file_that_has_been_removed_as_stock_gdal_names_it(tmp_path):
+    def said(opener):
+        gdal.Translate(str(path := tmp_path / "a.tif"), scene(200, 300))
+        size = path.stat().st_size
+        gdal.Open(str(path), gdal.GA_Update).BuildOverviews("NEAREST", [2])
+        os.truncate(path, size)
+        settle()
+        with listening() as messages:
+            dataset = opener(path)
+            path.unlink()
+            dataset.GetRasterBand(1).GetOverviewCount()
+        return messages
+
+    assert said(lambda path: recalled(path, gdal.Dataset.GetGeoTransform)) == said(stock) != []
+
+
 def test_a_commit_that_lies_in_the_log_alone(tmp_path):
     recalled(path := write(tmp_path, "a.gpkg"))
     with closing(sqlite3.connect(path)) as database:

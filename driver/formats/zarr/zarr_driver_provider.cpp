@@ -36,11 +36,11 @@ ZarrFacts ZarrFacts::of(const GDALMDArray& array, ElementType element, GDALDataT
 
 GDALDatasetUniquePtr open_zarr_tree(const std::string& root, const SourceFile& file) {
   const ImposedOptions as_at_open(file.version().options);
-  constexpr std::array<const char*, 2> kDriver = {"Zarr", nullptr};
+  constexpr std::array<const char*, 2> kZarrAlone = {"Zarr", nullptr};
   // A server need not answer for a folder, and the prefix keeps GDAL from asking.
   const std::string name = place_of(root) == Place::kNetwork ? "ZARR:\"" + root + '"' : root;
   return GDALDatasetUniquePtr(GDALDataset::Open(name.c_str(), GDAL_OF_MULTIDIM_RASTER | GDAL_OF_INTERNAL,
-                                                kDriver.data(), file.request().options.List()));
+                                                kZarrAlone.data(), file.request().options.List()));
 }
 
 ZarrDriverProvider::ZarrDriverProvider(const Route& route, const SourceVariable& source, ZarrLayout layout,
