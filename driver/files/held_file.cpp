@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
 #include <utility>
 
@@ -45,12 +46,17 @@ std::string HeldFile::path() {
   folder_in_memory_ = CPLSPrintf("/vsimem/rcache/%p", static_cast<void*>(this));
   std::string path = folder_in_memory_ + '/' + original.filename().string();
   if (!mapping_.empty()) return path;
+  // libnetcdf reads past the end of a classic file that is mostly header, so zeros follow, as they do on a disk.
+  constexpr std::size_t kLongestOverrun = 1 << 20;
   const auto size = static_cast<std::size_t>(held->size);
-  void* const bytes = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor_, 0);
+  void* const bytes = mmap(nullptr, size + kLongestOverrun, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (bytes == MAP_FAILED) return {};
-  mapping_ = {static_cast<std::byte*>(bytes), size};
+  mapping_ = {static_cast<std::byte*>(bytes), size + kLongestOverrun};
+  if (mmap(bytes, size, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor_, 0) == MAP_FAILED) return {};
+  const bool is_classic_netcdf = std::memcmp(bytes, "CDF", 3) == 0;
   VSIMkdirRecursive(folder_in_memory_.c_str(), 0700);
-  VSIFCloseL(VSIFileFromMemBuffer(path.c_str(), static_cast<GByte*>(bytes), size, FALSE));
+  VSIFCloseL(
+      VSIFileFromMemBuffer(path.c_str(), static_cast<GByte*>(bytes), is_classic_netcdf ? mapping_.size() : size, FALSE));
   return path;
 }
 

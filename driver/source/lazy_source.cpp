@@ -1,5 +1,6 @@
 #include "lazy_source.h"
 
+#include <array>
 #include <chrono>
 
 #include "format.h"
@@ -259,12 +260,16 @@ bool LazySource::open_as_it_was() {
   needs_old_xml_ = has_moved || !sidecars_->are_as_at_open();
 
   // A driver that has listed the folder does not notice later sidecars.
-  const bool has_listed = !name.on_disk() || (needs_old_xml_ && has_sought_sidecars_) || sidecars_->is_listed();
+  const bool was_listed_at_open = !name.on_disk() || sidecars_->is_listed();
+  const bool has_listed = was_listed_at_open || (needs_old_xml_ && has_sought_sidecars_);
   const CPLStringList siblings = has_listed ? sidecars_->siblings() : CPLStringList();
+  // The TIFF driver lists the folder anew, unless it is told at the open that its file is alone there.
+  const bool is_told_late = has_listed && !was_listed_at_open && format_.sidecars == Format::Sidecars::kLate;
+  const std::array<const char*, 2> alone = {CPLGetFilename(path.c_str()), nullptr};
   const bool hides_xml = needs_old_xml_ && layout(Question::kRoot).has_sought_xml;
   std::optional<CPLConfigOptionSetter> without_xml;
   if (hides_xml) without_xml.emplace("GDAL_PAM_ENABLED", "NO", false);
-  if (!file_.open_late(path, siblings.List(), layout(Question::kRoot))) return false;
+  if (!file_.open_late(path, is_told_late ? alone.data() : siblings.List(), layout(Question::kRoot))) return false;
   without_xml.reset();
 
   GDALDataset& source = *file_.open_dataset();
@@ -272,7 +277,7 @@ bool LazySource::open_as_it_was() {
   const bool is_misnamed = has_moved && format_.opens_by_name();
   if (is_misnamed) move_sidecars(source, name.spelling, !format_.is_a_database);
   // A database's driver keeps no listing of the folder.
-  if (needs_old_xml_ && (is_misnamed || has_told_of_overviews_) && !format_.is_a_database)
+  if (needs_old_xml_ && (is_misnamed || is_told_late || has_told_of_overviews_) && !format_.is_a_database)
     limit_sidecars(source, has_told_of_overviews_ ? sidecars_->siblings() : siblings);
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();

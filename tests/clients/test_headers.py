@@ -129,6 +129,20 @@ def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypat
     assert not gdal.ReadDir("/vsimem/rcache")
 
 
+@pytest.mark.parametrize("attributes", [1, 300, 3000])
+def test_a_classic_netcdf_file_that_is_mostly_header_outlives_its_name(tmp_path, attributes):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.setncatts({f"note_{number}": "text" * 99 for number in range(attributes)})
+        file.createDimension("y", 2)
+        file.createDimension("x", 2)
+        file.createVariable("v", "i2", ("y", "x"))[:] = [[1, 2], [3, 4]]
+    settle()
+    expected = pixels(stock(path))
+    dataset = recalled(path)
+    path.unlink()
+    assert pixels(dataset) == expected
+
+
 def test_a_file_that_is_overwritten_with_another_size_gives_an_error(tmp_path):
     dataset = recalled(path := write(tmp_path, "a.png"))
     (tmp_path / "other").mkdir()
@@ -296,6 +310,17 @@ def test_overviews_that_come_after_a_handle_has_looked_for_masks(tmp_path, confi
     write_sidecar(path, "")
     ours, theirs = ((handle.GetRasterBand(1).GetOverviewCount(), handle.GetFileList()) for handle in handles)
     assert ours == theirs
+
+
+def test_a_world_file_that_comes_after_a_handle_has_looked_for_sidecars(tmp_path):
+    gdal.Translate(str(path := tmp_path / "a.tif"), scene(200, 300), options="-co PROFILE=BASELINE")
+    path.with_suffix(".tif.aux.xml").unlink()
+    settle()
+    handles = recalled(path, gdal.Dataset.GetMetadata), stock(path)
+    for dataset in handles:
+        dataset.GetMetadata()
+    path.with_suffix(".tfw").write_text("2 0 0 -2 100 100".replace(" ", "\n"))
+    assert told(handles[0]) == told(handles[1])
 
 
 def test_a_world_file(tmp_path):
