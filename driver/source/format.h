@@ -44,6 +44,8 @@ struct Format {
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
   bool opens_files_while_reading = false;   // with the credentials of that moment
+  bool takes_over_gdals_file = false;       // and opens none by its name until it is read from
+  bool reads_vendors_files_at_open = false;
   bool embeds_a_dataset = false;            // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;
@@ -56,9 +58,6 @@ struct Format {
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   Arrays arrays = {};
   Stock stock = {};
-
-  // The other drivers take over the file that GDAL has opened for them, whatever name they are told.
-  bool opens_by_name() const { return library_shares_file != never || is_a_database; }
 };
 
 #define RCACHE_DECLARE(driver, other_name, format, stake) extern const Format format;

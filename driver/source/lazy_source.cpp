@@ -112,6 +112,7 @@ bool LazySource::keep_layout() {
       (file_.library_view() != nullptr && !file_.library_view()->is_current())) {
     return false;
   }
+  if (format_.reads_vendors_files_at_open && sidecars_->has_a_vendors_file()) return false;
   Answer answer = Question().put_to(*file_.open_dataset());
   if (!answer.layout || !sidecars_->are_as_at_open()) return false;
   // A late driver that has read the file so early has acted on it, which no stand-in could repeat.
@@ -238,8 +239,11 @@ const OGRSpatialReference* LazySource::crs_in(const Answer& answer) {
 
 // Also puts to it what has been answered since the last call.
 bool LazySource::open_source() {
-  if (file_.open_dataset() == nullptr && !open_as_it_was()) return false;
+  const bool is_new = file_.open_dataset() == nullptr;
+  if (is_new && !open_as_it_was()) return false;
   for (Period& period : periods_) replay(period);
+  // Not before: the JPEG driver opens the file of that name again when it is first asked for overviews.
+  if (is_new) file_.open_dataset()->GDALMajorObject::SetDescription(layout(Question::kRoot).description.c_str());
   if (std::exchange(needs_old_xml_, false) && !driver_lists_the_folder()) limit_sidecars(*file_.open_dataset(), {});
   return true;
 }
@@ -274,7 +278,7 @@ bool LazySource::open_as_it_was() {
 
   GDALDataset& source = *file_.open_dataset();
   const QuietErrors quiet;
-  const bool is_misnamed = has_moved && format_.opens_by_name();
+  const bool is_misnamed = has_moved && !format_.takes_over_gdals_file;
   if (is_misnamed) move_sidecars(source, name.spelling, !format_.is_a_database);
   // A database's driver keeps no listing of the folder.
   if (needs_old_xml_ && (is_misnamed || is_told_late || has_told_of_overviews_) && !format_.is_a_database)

@@ -126,7 +126,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
     CPLFree(std::exchange(info.pszFilename, CPLStrdup(name_.spelling.c_str())));
   };
   GDALDatasetUniquePtr dataset =
-      request.open(siblings, has_moved && !format_->opens_by_name() ? give_its_name : watcher_for(format_));
+      request.open(siblings, has_moved && format_->takes_over_gdals_file ? give_its_name : watcher_for(format_));
   if (library_view_) library_view_->opened(name_);
   const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;
   if (!found || !found->has_the_bands_of(layout) || !quiet.messages().empty() ||
@@ -134,9 +134,8 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
     distrust();
   }
   if (!found || !found->has_the_bands_of(layout)) return false;
-  if (has_moved && format_->opens_by_name()) {
+  if (has_moved && !format_->takes_over_gdals_file) {
     late_path_ = path;
-    dataset->SetDescription(layout.description.c_str());
     // Asking other drivers would make them look for sidecars.
     if (format_->sidecars == Format::Sidecars::kLateForOverviews) rename_in_metadata(*dataset, path, name_.spelling);
   }
@@ -150,7 +149,8 @@ CPLStringList SourceFile::file_list() const {
   CPLStringList renamed;
   for (int i = 0; i < listed.size(); ++i) {
     const CPLString name = CPLString(listed[i]).replaceAll(late_path_, name_.spelling);
-    if (renamed.FindString(name.c_str()) < 0) renamed.AddString(name.c_str());
+    const bool has_gone = name == request_.name && !FileStamp::of(name);
+    if (!has_gone && renamed.FindString(name.c_str()) < 0) renamed.AddString(name.c_str());
   }
   return renamed;
 }

@@ -108,12 +108,16 @@ def test_cached_pixels_overviews_and_masks_need_no_source(tmp_path, name):
 
 @pytest.mark.parametrize("fate", ["unlinked", "renamed", "renamed to another ending", "replaced", "left behind"])
 def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypatch):
-    expected = pixels(stock(path))
+    def views(dataset):
+        return pixels(dataset), dataset.ReadRaster(buf_xsize=30, buf_ysize=20)
+
+    expected = views(stock(path))
     (other := path.parent / "other").mkdir()
     successor = write(other, path.name, rows=90)
     monkeypatch.chdir(path.parent)
     before = len(os.listdir("/proc/self/fd"))
     dataset = recalled(path.name)
+    told(dataset)
     {
         "unlinked": path.unlink,
         "renamed": lambda: path.rename(path.with_stem("b")),
@@ -121,8 +125,9 @@ def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypat
         "replaced": lambda: successor.replace(path),
         "left behind": lambda: os.chdir(other),
     }[fate]()
-    assert pixels(dataset) == expected
+    assert views(dataset) == expected
     dataset.GetMetadataDomainList()
+    assert dataset.GetFileList() == ([path.name] if Path(path.name).exists() else None)
     assert dataset.GetDescription() == path.name
     del dataset
     assert len(os.listdir("/proc/self/fd")) == before
@@ -352,14 +357,20 @@ def test_an_rpc_file_that_is_edited_in_place(tmp_path, name):
         assert cached(path).GetMetadataItem("LINE_OFF", "RPC") == str(line_offset)
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.jp2"])
 @pytest.mark.parametrize("event", [Path.unlink, lambda path: write_sidecar(path, "")], ids=["unlinked", "new sidecar"])
-def test_a_source_that_opens_late_finds_its_rpc_file(tmp_path, name, event):
-    write_rpc(path := write(tmp_path, name), 5)
+def test_a_source_that_opens_late_finds_its_rpc_file(tmp_path, event):
+    write_rpc(path := write(tmp_path, "a.tif"), 5)
     dataset = recalled(path, gdal.Dataset.GetGeoTransform)
     dataset.GetGeoTransform()
     event(path)
     assert dataset.GetMetadataItem("LINE_OFF", "RPC") == "5"
+
+
+def test_a_jpeg_2000_handle_has_read_its_rpc_file_at_the_open(tmp_path):
+    write_rpc(path := write(tmp_path, "a.jp2"), 5)
+    handles = [cached(path) for _ in range(3)]
+    (tmp_path / "a_rpc.txt").unlink()
+    assert [dataset.GetMetadataItem("LINE_OFF", "RPC") for dataset in handles] == ["5"] * 3
 
 
 def test_errors_name_a_file_that_has_been_removed_as_stock_gdal_names_it(tmp_path):

@@ -70,7 +70,8 @@ const Format kGribFormat = {.route = route_grib,
                             .index_ending = ".idx",
                             .decoding_may_change_nodata = true,
                             .keeps_what_it_decodes = true,
-                            .sidecars = Format::Sidecars::kAtOpen,
+                            .takes_over_gdals_file = true,
+.sidecars = Format::Sidecars::kAtOpen,
                             .downloads = Format::Downloads::kAreWatched,
                             .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true}};
 

@@ -18,6 +18,8 @@ const Format kJpeg2000Format = {
     .options_read_at_open = "JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT=YES USE_OPENJPEG_SINGLE_TILE_OPTIM=YES",
     .option_for_spares = "GDAL_GEOREF_SOURCES=PAM",  // libgeotiff prints its complaints at each open
     .opens_files_while_reading = true,
+    .takes_over_gdals_file = true,
+    .reads_vendors_files_at_open = true,
     .overviews = Format::Overviews::kIfEitherSideShrinks,
     .sidecars = Format::Sidecars::kAtOpen};
 

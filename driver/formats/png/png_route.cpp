@@ -72,6 +72,7 @@ Route route_png(const SourceVariable& source, const RouteOptions& options) {
 
 const Format kPngFormat = {.route = route_png,
                            .options_read_at_open = "GDAL_PNG_SINGLE_BLOCK=YES GDAL_PNG_WHOLE_IMAGE_OPTIM=YES",
-                           .sidecars = Format::Sidecars::kAtOpen};
+                           .takes_over_gdals_file = true,
+.sidecars = Format::Sidecars::kAtOpen};
 
 }  // namespace rcache

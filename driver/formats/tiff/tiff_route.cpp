@@ -227,6 +227,7 @@ const Format kTiffFormat = {
     .options_read_at_open =
         "CONVERT_YCBCR_TO_RGB=YES GDAL_ENABLE_TIFF_SPLIT=YES GDAL_TIFF_INTERNAL_MASK_TO_8BIT=YES GTIFF_DIRECT_IO=NO "
         "GTIFF_IGNORE_READ_ERRORS=NO GTIFF_VIRTUAL_MEM_IO=NO",
+    .takes_over_gdals_file = true,
     .overviews = Format::Overviews::kIfBothSidesShrink,
     .sidecars = Format::Sidecars::kLate,
     .downloads = Format::Downloads::kFailLoudly};
