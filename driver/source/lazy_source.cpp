@@ -79,7 +79,7 @@ bool LazySource::find_header(const char* const* siblings) {
   notes_ = product->notes<HeaderNotes>(name);
   sidecars_ = std::make_unique<SidecarWatch>(file_, format_, siblings, notes_->sidecars);
   const std::optional<std::string>& version = sidecars_->version();
-  if (!version) return false;
+  if (!version || (format_.reads_vendors_files_at_open && sidecars_->has_a_vendors_file())) return false;
   header_ = notes_->header_for(*version, [this] {
     std::optional<std::string> xml = sidecars_->read_xml();
     return xml ? std::make_shared<Header>(std::move(*xml)) : nullptr;
@@ -112,7 +112,6 @@ bool LazySource::keep_layout() {
       (file_.library_view() != nullptr && !file_.library_view()->is_current())) {
     return false;
   }
-  if (format_.reads_vendors_files_at_open && sidecars_->has_a_vendors_file()) return false;
   Answer answer = Question().put_to(*file_.open_dataset());
   if (!answer.layout || !sidecars_->are_as_at_open()) return false;
   // A late driver that has read the file so early has acted on it, which no stand-in could repeat.

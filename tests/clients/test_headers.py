@@ -367,8 +367,10 @@ def test_a_source_that_opens_late_finds_its_rpc_file(tmp_path, event):
 
 
 def test_a_jpeg_2000_handle_has_read_its_rpc_file_at_the_open(tmp_path):
-    write_rpc(path := write(tmp_path, "a.jp2"), 5)
+    recalled(path := write(tmp_path, "a.jp2"))
+    write_rpc(path, 5)
     handles = [cached(path) for _ in range(3)]
+    assert handles[0].GetMetadata() == stock(path).GetMetadata()
     (tmp_path / "a_rpc.txt").unlink()
     assert [dataset.GetMetadataItem("LINE_OFF", "RPC") for dataset in handles] == ["5"] * 3
 
