@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cached_band.h"
 #include "gate.h"
 #include "routing.h"
 
@@ -66,7 +65,16 @@ CachedDataset::CachedDataset(Wrappers& wrappers, GDALDataset& source, const Sour
   wrap_bands(place);
 }
 
-CachedDataset::~CachedDataset() { CachedDataset::close_source(); }
+CachedDataset::~CachedDataset() {
+  CachedDataset::close_source();
+  drop_bands();
+}
+
+// They are not GDAL's to delete.
+void CachedDataset::drop_bands() {
+  bands_.clear();
+  std::fill_n(papoBands, std::exchange(nBands, 0), nullptr);
+}
 
 void CachedDataset::wrap_bands(const SourceVariable& place) {
   nRasterXSize = source_->GetRasterXSize();
@@ -79,6 +87,7 @@ void CachedDataset::wrap_bands(const SourceVariable& place) {
   all.band_count = source_->GetRasterCount();
   all.shown = all.band_count > 0 ? source_->GetRasterBand(1) : nullptr;
   const bool uniform = Layout::of(*source_).has_value();
+  bands_ = Bands(static_cast<std::size_t>(all.band_count));
   // From the last, so that GDAL sizes its list of bands once.
   for (int number = source_->GetRasterCount(); number >= 1; --number) {
     GDALRasterBand& band = *source_->GetRasterBand(number);
@@ -88,7 +97,7 @@ void CachedDataset::wrap_bands(const SourceVariable& place) {
     } else if (readers_.empty()) {
       readers_.push_back(std::make_shared<LayerReader>(all));
     }
-    SetBand(number, new CachedBand(wrappers_, band, this, readers_.back()));
+    SetBand(number, &bands_.begin()[number - 1].emplace(wrappers_, band, this, readers_.back()));
   }
   std::ranges::reverse(readers_);
 }
@@ -106,8 +115,9 @@ void CachedDataset::wrap_lazy_bands(SourceVariable place) {
   readers_.push_back(std::make_shared<LayerReader>(std::move(place)));
   // Each band looks this option up, and finds it sooner among the thread's own.
   const CPLConfigOptionSetter near("GDAL_FORCE_CACHING", layout.forces_caching ? "YES" : "NO", true);
+  bands_ = Bands(static_cast<std::size_t>(layout.band_count));
   for (int number = layout.band_count; number >= 1; --number)
-    SetBand(number, new CachedBand(wrappers_, layout, readers_.front()));
+    SetBand(number, &bands_.begin()[number - 1].emplace(wrappers_, layout, readers_.front()));
   readers_.front()->show_as(*GetRasterBand(1));
 }
 
@@ -126,7 +136,7 @@ CPLErr CachedDataset::close_source() {
   report_open_spared(wrappers_.file());
   wrappers_.forget_related();
   // The bands go too, so that nothing reaches the source's through them.
-  for (; nBands > 0; --nBands) delete std::exchange(papoBands[nBands - 1], nullptr);
+  drop_bands();
   readers_.clear();
   if (tree_) tree_->dataset_has_closed();
   const CPLErr result = close(wrappers_.file().release().release());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cache_domain.h"
+#include "cached_band.h"
 #include "gdal_versions.h"
 #include "layer_reader.h"
 #include "tree.h"
@@ -102,12 +103,16 @@ class CachedDataset final : public ProxyDatasetBase {
   std::unique_ptr<GDALDataset> open_again() const override;
 
  private:
+  // In one allocation: with thousands of bands, one for each would take half of an open from a kept header.
+  using Bands = std::vector<std::optional<CachedBand>>;
+
   // The source, for a call that changes it.
   GDALDataset& changed();
   bool is_closed() const { return wrappers_.file().is_released(); }
   bool takes_an_overview(const RasterRequest& request, int band);
   void wrap_bands(const SourceVariable& place);
   void wrap_lazy_bands(SourceVariable place);
+  void drop_bands();
   LayerReader* first_reader() const { return readers_.empty() ? nullptr : readers_.front().get(); }
 
   std::unique_ptr<Wrappers> own_wrappers_;  // the root's
@@ -117,6 +122,7 @@ class CachedDataset final : public ProxyDatasetBase {
   std::optional<int> lazy_level_;
   // One for all bands, or one each if they differ in type or block size.
   std::vector<std::shared_ptr<LayerReader>> readers_;
+  Bands bands_;
   std::shared_ptr<Tree> tree_;  // if it was opened for its arrays
   CacheDomain domain_;
 };

@@ -99,6 +99,8 @@ void inspect_netcdf(const Inspection& inspection) {
   constexpr const char* kFinding = "is upside down";
   if (!upside_down && header != nullptr) upside_down = header->finding(kFinding);
   if (!upside_down) {
+    // The driver would be refused, and show zeros for those bytes from then on.
+    if (source.file->has_lost_its_credentials(/*is_read_directly=*/false)) throw UseSourceDriver(kLostItsCredentials);
     upside_down = orientation_from_pixels(view, source);
     file.require_unchanged();
     if (upside_down && header != nullptr && source.driver_shows_the_file())
