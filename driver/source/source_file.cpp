@@ -136,6 +136,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   if (!found || !found->has_the_bands_of(layout)) return false;
   if (has_moved && !format_->takes_over_gdals_file) {
     late_path_ = path;
+    lists_its_file_always_ = !physical_file_of(*dataset).empty();
     // Asking other drivers would make them look for sidecars.
     if (format_->sidecars == Format::Sidecars::kLateForOverviews) rename_in_metadata(*dataset, path, name_.spelling);
   }
@@ -149,7 +150,7 @@ CPLStringList SourceFile::file_list() const {
   CPLStringList renamed;
   for (int i = 0; i < listed.size(); ++i) {
     const CPLString name = CPLString(listed[i]).replaceAll(late_path_, name_.spelling);
-    const bool has_gone = name == request_.name && !FileStamp::of(name);
+    const bool has_gone = name == name_.spelling && !lists_its_file_always_ && !FileStamp::of(name);
     if (!has_gone && renamed.FindString(name.c_str()) < 0) renamed.AddString(name.c_str());
   }
   return renamed;

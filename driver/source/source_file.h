@@ -176,6 +176,7 @@ class SourceFile : Pinned {
   Messages unheard_;
   std::atomic<std::thread::id> request_thread_;
   bool may_be_a_database_ = false;
+  bool lists_its_file_always_ = false;  // also when it has gone; known only with a late path
   bool is_released_ = false;
   bool open_raised_messages_ = false;
   bool trusted_ = true;

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import h5py
 import netCDF4
 import pytest
 from osgeo import gdal
@@ -132,6 +133,15 @@ def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypat
     del dataset
     assert len(os.listdir("/proc/self/fd")) == before
     assert not gdal.ReadDir("/vsimem/rcache")
+
+
+def test_the_hdf5_driver_lists_a_file_that_has_gone(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["v"] = noise((20, 30))
+    settle()
+    handles = recalled(path), stock(path)
+    path.unlink()
+    assert [dataset.GetFileList() for dataset in handles] == [[str(path)]] * 2
 
 
 @pytest.mark.parametrize("attributes", [1, 300, 3000])
