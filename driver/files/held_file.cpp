@@ -55,8 +55,8 @@ std::string HeldFile::path() {
   if (mmap(bytes, size, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor_, 0) == MAP_FAILED) return {};
   const bool is_classic_netcdf = std::memcmp(bytes, "CDF", 3) == 0;
   VSIMkdirRecursive(folder_in_memory_.c_str(), 0700);
-  VSIFCloseL(
-      VSIFileFromMemBuffer(path.c_str(), static_cast<GByte*>(bytes), is_classic_netcdf ? mapping_.size() : size, FALSE));
+  VSIFCloseL(VSIFileFromMemBuffer(path.c_str(), static_cast<GByte*>(bytes), is_classic_netcdf ? mapping_.size() : size,
+                                  FALSE));
   return path;
 }
 

@@ -24,8 +24,8 @@ const CPLStringList& names_beside(const std::string& path, const std::optional<F
 // All names there but those of its sidecars, in a folder of any size.
 CPLStringList names_other_than_sidecars(const std::string& path);
 
-// Finds the sidecars of a file on a disk, without going through a folder again that has not changed, or through a large one at
-// all. For any thread.
+// Finds the sidecars of a file on a disk, without going through a folder again that has not changed, or through a large
+// one at all. For any thread.
 class SidecarSearch {
  public:
   // `folder` is the folder's present stamp, unless that is too new for a change to show.

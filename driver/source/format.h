@@ -46,7 +46,7 @@ struct Format {
   bool opens_files_while_reading = false;   // with the credentials of that moment
   bool takes_over_gdals_file = false;       // and opens none by its name until it is read from
   bool reads_vendors_files_at_open = false;
-  bool embeds_a_dataset = false;            // which resamples and works out statistics in its own way
+  bool embeds_a_dataset = false;  // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.
   bool is_a_database = false;
   Overviews overviews = Overviews::kLeftToGdal;

@@ -1,6 +1,6 @@
 package:
   name: gdal-rcache
-  version: 0.2.2
+  version: 0.2.3
 
 source:
   path: ../..

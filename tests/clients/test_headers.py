@@ -347,7 +347,9 @@ def test_a_world_file(tmp_path):
 def write_rpc(image, line_offset):
     """In place, so that the folder stays as it is."""
     items = [f"{axis}_{what}: 1" for axis in ("SAMP", "LAT", "LONG", "HEIGHT") for what in ("OFF", "SCALE")]
-    terms = [f"{axis}_{part}_COEFF_{n}: 1" for axis in ("LINE", "SAMP") for part in ("NUM", "DEN") for n in range(1, 21)]
+    terms = [
+        f"{axis}_{part}_COEFF_{n}: 1" for axis in ("LINE", "SAMP") for part in ("NUM", "DEN") for n in range(1, 21)
+    ]
     lines = [f"LINE_OFF: {line_offset}", "LINE_SCALE: 1", *items, *terms]
     image.with_name(f"{image.stem}_rpc.txt").write_text("\n".join(lines))
     settle()

@@ -71,7 +71,7 @@ const Format kGribFormat = {.route = route_grib,
                             .decoding_may_change_nodata = true,
                             .keeps_what_it_decodes = true,
                             .takes_over_gdals_file = true,
-.sidecars = Format::Sidecars::kAtOpen,
+                            .sidecars = Format::Sidecars::kAtOpen,
                             .downloads = Format::Downloads::kAreWatched,
                             .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true}};
 

@@ -13,11 +13,12 @@ static Route route_nitf(const SourceVariable& source, const RouteOptions& /*opti
                         kOwnCodec);
 }
 
-const Format kNitfFormat = {.route = route_nitf,
-                            .options_read_at_open =
-                                "GDAL_JPEG_TO_RGB=YES JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT=YES NITF_OPEN_UNDERLYING_DS=YES "
-                                "NITF_SAR_AS_COMPLEX_TYPE=YES USE_OPENJPEG_SINGLE_TILE_OPTIM=YES",
-                            .opens_files_while_reading = true,
-                            .embeds_a_dataset = true};
+const Format kNitfFormat = {
+    .route = route_nitf,
+    .options_read_at_open =
+        "GDAL_JPEG_TO_RGB=YES JP2OPENJPEG_PROMOTE_1BIT_ALPHA_AS_8BIT=YES NITF_OPEN_UNDERLYING_DS=YES "
+        "NITF_SAR_AS_COMPLEX_TYPE=YES USE_OPENJPEG_SINGLE_TILE_OPTIM=YES",
+    .opens_files_while_reading = true,
+    .embeds_a_dataset = true};
 
 }  // namespace rcache

@@ -73,6 +73,6 @@ Route route_png(const SourceVariable& source, const RouteOptions& options) {
 const Format kPngFormat = {.route = route_png,
                            .options_read_at_open = "GDAL_PNG_SINGLE_BLOCK=YES GDAL_PNG_WHOLE_IMAGE_OPTIM=YES",
                            .takes_over_gdals_file = true,
-.sidecars = Format::Sidecars::kAtOpen};
+                           .sidecars = Format::Sidecars::kAtOpen};
 
 }  // namespace rcache
