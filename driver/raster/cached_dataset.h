@@ -103,7 +103,7 @@ class CachedDataset final : public ProxyDatasetBase {
   std::unique_ptr<GDALDataset> open_again() const override;
 
  private:
-  // In one allocation: with thousands of bands, one for each would take half of an open from a kept header.
+  // In one allocation: with thousands of bands, one for each would slow down an open from a kept header.
   using Bands = std::vector<std::optional<CachedBand>>;
 
   // The source, for a call that changes it.

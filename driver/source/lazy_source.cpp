@@ -281,7 +281,7 @@ bool LazySource::open_as_it_was() {
   if (is_misnamed) move_sidecars(source, name.spelling, !format_.is_a_database);
   // A database's driver keeps no listing of the folder.
   if (needs_old_xml_ && (is_misnamed || is_told_late || has_told_of_overviews_) && !format_.is_a_database)
-    limit_sidecars(source, has_told_of_overviews_ ? sidecars_->siblings() : siblings);
+    limit_sidecars(source, siblings);
   if (hides_xml) XmlStandIn(source, header_->xml()).catch_up();
   if (held_) held_->let_go();
   is_in_use_ |= needs_old_xml_ || !file_.is_trusted();
