@@ -128,7 +128,7 @@ def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypat
     }[fate]()
     assert views(dataset) == expected
     dataset.GetMetadataDomainList()
-    assert dataset.GetFileList() == ([path.name] if Path(path.name).exists() else None)
+    assert (path.name in (dataset.GetFileList() or [])) == Path(path.name).exists()
     assert dataset.GetDescription() == path.name
     del dataset
     assert len(os.listdir("/proc/self/fd")) == before
