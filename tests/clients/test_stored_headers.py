@@ -4,10 +4,10 @@ import pytest
 from osgeo import gdal, osr
 
 import rcache
+from kept_headers import FORMATS, is_lazy, told, write
 from make_samples import scene
 from servers import FaultyServer
 from support import CUBE, aged, cached, configured, counting, how, listening, pixels, run, settle, stock
-from test_headers import FORMATS, is_lazy, told, write
 
 TELL = """
 import sys, zlib, rcache
