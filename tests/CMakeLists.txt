@@ -13,6 +13,7 @@ add_executable(core_tests
   core/byte_size_test.cpp
   core/concurrency_test.cpp
   core/eviction_policy_test.cpp
+  core/memory_shortage_test.cpp
   core/page_costs_test.cpp
   core/read_ahead_test.cpp
   core/reading_test.cpp
@@ -28,7 +29,7 @@ target_compile_definitions(driver_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE
 add_dependencies(driver_tests gdal_RCACHE)
 add_test(NAME driver COMMAND driver_tests --gtest_brief=1)
 
-add_executable(route_tests driver/route_test.cpp)
+add_executable(route_tests driver/file_stamp_test.cpp driver/route_test.cpp)
 target_link_libraries(route_tests PRIVATE ${RCACHE_ENGINE_LAYERS} GTest::gtest_main)
 target_compile_definitions(route_tests PRIVATE RCACHE_SAMPLES="${PROJECT_SOURCE_DIR}/data")
 add_test(NAME route COMMAND route_tests --gtest_brief=1)

@@ -129,12 +129,12 @@ bool WorkerPool::on_worker() { return is_worker; }
 void WorkerPool::serve(Worker& self) {
   using enum Worker::State;
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
+  while (!stopping_ && self.state != kEnded) {
     std::deque<Task>& queue = requests_.empty() ? background_ : requests_;
     if (queue.empty()) {
       if (when_idle_ == WhenIdle::kEnd) break;
       self.state = kIdle;
-      self.woken.wait(lock, [&] { return stopping_ || self.state == kBusy; });
+      self.woken.wait(lock, [&] { return stopping_ || self.state != kIdle; });
       continue;
     }
     Task task = std::move(queue.front());
@@ -163,6 +163,21 @@ void WorkerPool::stop() {
   lock.lock();
   drop_tasks();
   stopping_ = false;
+}
+
+void WorkerPool::end_idle_threads() {
+  std::list<Worker> ending;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto next = workers_.begin(); next != workers_.end();) {
+      const auto worker = next++;
+      if (worker->state != Worker::State::kIdle) continue;
+      worker->state = Worker::State::kEnded;
+      worker->woken.notify_one();
+      ending.splice(ending.end(), workers_, worker);
+    }
+  }
+  for (Worker& worker : ending) worker.thread.join();
 }
 
 void WorkerPool::after_fork(bool in_child) {

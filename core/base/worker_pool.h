@@ -48,6 +48,8 @@ class WorkerPool : Pinned {
   // Drops what is queued and joins the threads. Later work starts new ones.
   void stop();
 
+  // Python warns of a fork while there are other threads. Later work starts new ones.
+  void end_idle_threads();
   // The child starts with no thread and no task.
   void before_fork() { mutex_.lock(); }
   void after_fork(bool in_child);

@@ -18,6 +18,10 @@ constexpr int kLockAttempts = 200;
 // No neighbour fills faster.
 constexpr std::int64_t kFillBytesPerMicrosecond = 3000;
 
+// Asking about a shortage takes about a hundredth of the time in which this much is decoded.
+constexpr std::int64_t kBytesPerGauging = std::int64_t{16} << 20;
+constexpr auto kTimePerGauging = std::chrono::seconds(1);
+
 void require_size(std::int64_t bytes) {
   if (bytes < 0 || bytes >= std::int64_t{1} << 60) throw std::invalid_argument("a size must be from 0 to 2^60 bytes");
 }
@@ -91,6 +95,30 @@ void ChunkTable::set_dispose_threshold(std::int64_t bytes) {
   make_room();
 }
 
+void ChunkTable::set_shortage_gauge(ShortageGauge gauge) {
+  const Lock lock(*this);
+  shortage_gauge_ = gauge;
+}
+
+void ChunkTable::heed_shortage() {
+  std::optional<Lock> lock(*this);
+  const ShortageGauge gauge = budget_.neighbour != nullptr ? shortage_gauge_ : nullptr;
+  const auto now = std::chrono::steady_clock::now();
+  if (gauge == nullptr || (admitted_since_gauging_ < kBytesPerGauging && now < gauged_at_ + kTimePerGauging)) return;
+  admitted_since_gauging_ = 0;
+  gauged_at_ = now;
+  lock.reset();
+  std::int64_t shortage = gauge();
+  lock.emplace(*this);
+  const std::pmr::list<CacheEntry*>& entries = policy_.not_held();
+  for (auto next = entries.begin(); shortage > 0 && next != entries.end();) {
+    CacheEntry& entry = **next++;
+    if (entry.variable->product.is_open() || entry.chunk->elements.file() != nullptr) continue;
+    shortage -= entry.charge;
+    drop(entry, /*for_room=*/true);
+  }
+}
+
 CacheStatistics ChunkTable::statistics() {
   const Lock lock(*this);
   totals_.bytes_charged = charged();
@@ -129,7 +157,7 @@ void ChunkTable::clear() {
     policy_.forget_history();
     for (auto next = empty_products_.begin(); next != empty_products_.end();) {
       ProductAccount& product = **next++;
-      if (product.owner.use_count() == 1) remove(product);
+      if (!product.is_open()) remove(product);
     }
   }
   give_memory_back();
@@ -153,6 +181,7 @@ void ChunkTable::watch_neighbour() {
         watch_ended_.wait_for(lock, std::chrono::microseconds(std::min(room / kFillBytesPerMicrosecond, 1'000'000L)),
                               [this] { return !watching_; });
       }
+      heed_shortage();
       const Lock lock(*this);
       make_room();
       goes_on = watching_ = watching_ && matters();
@@ -205,6 +234,7 @@ CacheEntry& ChunkTable::admit(VariableAccount& variable, std::int64_t index, Chu
   ++changes_;
   policy_.add(entry, miss);
   entry_bytes_ += entry.charge;
+  admitted_since_gauging_ += entry.charge;
   totals_.bytes_cached += entry.chunk->elements.size();
   ++variable.product.chunks;
   recharge(variable.product);
@@ -285,7 +315,7 @@ void ChunkTable::forget_empty_products() {
   // Products that are open go to the back. Stopping at the second keeps each call short however many there are.
   for (int open = 0; open < 2 && empty_product_bytes_ > budget_.limit / kEmptyProductDivisor;) {
     ProductAccount& product = *empty_products_.front();
-    if (product.owner.use_count() == 1) {
+    if (!product.is_open()) {
       remove(product);
     } else {
       recharge(product);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <map>
 #include <mutex>
@@ -64,6 +65,8 @@ struct ProductAccount {
   std::int64_t chunks = 0;
   std::int64_t charge = 0;
   std::optional<std::list<ProductAccount*>::iterator> among_empty;
+
+  bool is_open() const { return owner.use_count() > 1; }
 };
 
 // The same of a variable.
@@ -73,6 +76,9 @@ struct VariableAccount {
   VariableCounts counts;
   CountObserver observer;
 };
+
+// Tells how many bytes the system is short of.
+using ShortageGauge = std::int64_t (*)();
 
 // Which chunks are resident or on their way, and all accounts of memory and of loads, under one lock.
 class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keeps counters apart
@@ -115,10 +121,13 @@ class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keep
   // These take the lock themselves. CacheManager explains them.
   void set_memory_limit(std::int64_t bytes, MemoryBudget::Neighbour neighbour);
   void set_dispose_threshold(std::int64_t bytes);
+  void set_shortage_gauge(ShortageGauge gauge);
   CacheStatistics statistics();
   void advance_accessor(std::string_view name);
   void clear_accessor(std::string_view name);
   void clear();
+  // Now and then asks the gauge, and frees that much of the products that are not open.
+  void heed_shortage();
   void stop_watching();
   void before_fork();
   void after_fork(bool in_child);
@@ -176,6 +185,9 @@ class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keep
   std::condition_variable load_ended_;
   CacheStatistics totals_;
   MemoryBudget budget_;
+  ShortageGauge shortage_gauge_ = nullptr;
+  std::int64_t admitted_since_gauging_ = 0;
+  std::chrono::steady_clock::time_point gauged_at_ = std::chrono::steady_clock::now();
   bool watching_ = false;
   bool may_watch_ = true;  // false while the watcher is being stopped
   std::condition_variable watch_ended_;

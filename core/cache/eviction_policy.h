@@ -40,6 +40,8 @@ class EvictionPolicy {
   // None if the cache is empty.
   CacheEntry* victim_for(Miss miss) const;
 
+  // The entries that no named accessor holds, oldest first.
+  const std::pmr::list<CacheEntry*>& not_held() const { return ordinary_; }
   void forget_history();
   std::int64_t history_bytes() const;
 

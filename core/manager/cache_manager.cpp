@@ -72,6 +72,7 @@ void CacheManager::dispose() {
 
 void CacheManager::before_fork() {
   ForkGate::close();
+  pool_.end_idle_threads();
   pool_.before_fork();
   table_.before_fork();
 }

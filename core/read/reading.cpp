@@ -63,6 +63,7 @@ class Read {
     // Otherwise each worker would keep the memory in which it has decoded what is now mapped.
     if (missed > 0 && options_.store && grid_.chunk_bytes() >= kLargeChunkBytes && MappedFile::any())
       Buffer::release_spares();
+    if (missed > 0) table_.heed_shortage();
     if (options_.progress) options_.progress(1);
     return missed;
   }

@@ -11,6 +11,7 @@
 
 #include "rcache/cache_manager.h"
 #include "rcache/fork_gate.h"
+#include "rcache/memory_shortage.h"
 
 namespace rcache {
 namespace {
@@ -84,6 +85,7 @@ void Budget::apply(const Settings& settings) {
   if (now.limit != before.limit || now.exclusive != before.exclusive) {
     const MemoryBudget::Neighbour block_cache = []() -> std::int64_t { return GDALGetCacheUsed64(); };
     manager.set_memory_limit(now.limit, now.exclusive ? nullptr : block_cache);
+    manager.set_shortage_gauge([] { return memory_shortage(); });
   }
   manager.set_threads(std::max(manager.pool().threads(), settings.threads));
 }

@@ -48,6 +48,7 @@ void VariableBinding::bind_to_route(const Settings& settings) {
   if (!is_recognised()) return give_up("its data type or block size is not recognised");
   // Looking for a route would fetch bytes that stock GDAL is refused.
   if (source_.file->has_lost_its_credentials(settings.direct_decode)) return give_up(kLostItsCredentials);
+  const std::scoped_lock lock(source_.file->source_mutex);
   const ForkGate::Pass pass;
   auto route =
       std::make_unique<Route>(find_route(source_, {settings.direct_decode, settings.threads, first_read_reaches_}));

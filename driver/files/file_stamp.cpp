@@ -67,7 +67,7 @@ bool FileStamp::still_fits(const std::string& path) const {
 }
 
 bool FileStamp::settle() const {
-  if (on_network) return unchanged_since(file_clock_ns());
+  if (on_network || changed_ns == 0) return unchanged_since(file_clock_ns());
   if (end_of_tick(changed_ns) - file_clock_ns() > kLongestWait) return false;
   while (!unchanged_since(file_clock_ns())) std::this_thread::sleep_for(std::chrono::microseconds(200));
   return true;

@@ -3,6 +3,7 @@
 #include <cpl_conv.h>
 #include <cpl_string.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,10 +13,12 @@
 
 namespace rcache {
 
-HeldFile::HeldFile(const DatasetName& name)
+HeldFile::HeldFile(const DatasetName& name, Grip grip)
     : name_(name),
-      descriptor_(open(name.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
-      is_held_(descriptor_ >= 0 && FileStamp::of_descriptor(descriptor_) == name.stamp) {}
+      descriptor_(open(name.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | (grip == Grip::kPath ? O_PATH : 0))),
+      is_held_(descriptor_ >= 0 && (grip != Grip::kLocked || flock(descriptor_, LOCK_SH | LOCK_NB) == 0) &&
+               (grip != Grip::kPath || eaccess(name.path.c_str(), R_OK) == 0) &&
+               FileStamp::of_descriptor(descriptor_) == name.stamp) {}
 
 HeldFile::~HeldFile() {
   let_go();
@@ -33,8 +36,8 @@ std::string HeldFile::path() {
   if (!held) return {};
   const std::filesystem::path original = name_.path;
   std::error_code error;
-  const std::filesystem::path moved =
-      std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(descriptor_), error);
+  const std::string link = "/proc/self/fd/" + std::to_string(descriptor_);
+  const std::filesystem::path moved = std::filesystem::read_symlink(link, error);
   for (const std::string& path : {name_.spelling, name_.path, moved.string()}) {
     // Some drivers go by the ending.
     if (std::filesystem::path(path).extension() == original.extension() && FileStamp::of(path) == held &&
@@ -46,6 +49,8 @@ std::string HeldFile::path() {
   folder_in_memory_ = CPLSPrintf("/vsimem/rcache/%p", static_cast<void*>(this));
   std::string path = folder_in_memory_ + '/' + original.filename().string();
   if (!mapping_.empty()) return path;
+  if ((fcntl(descriptor_, F_GETFL) & O_PATH) != 0)
+    close(std::exchange(descriptor_, open(link.c_str(), O_RDONLY | O_CLOEXEC)));
   // libnetcdf reads past the end of a classic file that is mostly header, so zeros follow, as they do on a disk.
   constexpr std::size_t kLongestOverrun = 1 << 20;
   const auto size = static_cast<std::size_t>(held->size);

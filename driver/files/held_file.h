@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -13,11 +14,17 @@ namespace rcache {
 // name.
 class HeldFile : Pinned {
  public:
+  enum class Grip : std::uint8_t {
+    kOpen,
+    kLocked,  // against writers, as libhdf5 does
+    kPath,    // for a database: closing any other descriptor would drop all of the process's locks on it
+  };
+
   // The name must outlive this.
-  explicit HeldFile(const DatasetName& name);
+  HeldFile(const DatasetName& name, Grip grip);
   ~HeldFile();
 
-  // False if the file may not be read, or is not the version that has been stamped.
+  // False if the file may not be read, cannot be locked, or is not the version that has been stamped.
   bool is_held() const { return is_held_; }
   // A path that leads to it now: as it was spelt, if that still does. It lasts as long as this. Empty if there is none.
   std::string path();

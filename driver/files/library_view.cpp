@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <mutex>
 
@@ -30,6 +31,12 @@ void LibraryView::opened(const DatasetName& name) {
 
 // Looking again rules out a descriptor that another thread had on the file for a moment.
 bool LibraryView::is_current() const { return !is_older() && holds_the_file(shared_->descriptor); }
+
+bool LibraryView::holds_a_lock() const {
+  std::string facts;
+  std::getline(std::ifstream("/proc/self/fdinfo/" + std::to_string(shared_->descriptor)), facts, '\0');
+  return facts.contains("FLOCK");
+}
 
 bool LibraryView::holds_the_file(int descriptor) const { return FileStamp::of_descriptor(descriptor) == stamp_; }
 

@@ -19,7 +19,9 @@ class LibraryView {
 
   // Whether it shows the version that the handle has stamped, for certain.
   bool is_current() const;
-  // Whether it certainly shows another.
+  // Of a current one: whether the library has locked the file against writers.
+  bool holds_a_lock() const;
+  // Whether it certainly shows another version.
   bool is_older() const { return shared_->stamp != stamp_; }
   // Whether it would to a handle that was opened now.
   static bool would_be_older(const DatasetName& name) {

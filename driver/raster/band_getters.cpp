@@ -93,14 +93,16 @@ int CachedBand::HasArbitraryOverviews() {
 }
 
 int CachedBand::GetOverviewCount() {
-  wrappers_.file().has_counted_overviews |= poDS == nullptr || poDS->AreOverviewsEnabled();
+  if (poDS == nullptr || poDS->AreOverviewsEnabled()) wrappers_.file().has_counted_overviews = true;
   if (const Answer* const known = recall(kOverviewCount)) return known->code;
+  const auto turn = wrappers_.take_turn();
   const Wrappers::MirroredSwitches mirrored(wrappers_);
   return source().GetOverviewCount();
 }
 
 GDALRasterBand* CachedBand::GetOverview(int index) {
   GetOverviewCount();
+  const auto turn = wrappers_.take_turn();
   const Wrappers::MirroredSwitches mirrored(wrappers_);
   return wrappers_.related(*this, {BandPath::Step::Kind::kOverview, index});
 }

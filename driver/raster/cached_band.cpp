@@ -86,9 +86,9 @@ CPLErr CachedBand::saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>&
 // The GRIB driver changes a nodata value that lies among the data, if it decodes the band before it is asked for that.
 void CachedBand::settle_nodata() {
   const SourceVariable& variable = reader_->source();
-  if (!variable.format->decoding_may_change_nodata || std::exchange(nodata_is_settled_, true) ||
-      !variable.read_as_at_first.contains(number()))
-    return;
+  if (!variable.format->decoding_may_change_nodata || std::exchange(nodata_is_settled_, true)) return;
+  const auto turn = wrappers_.take_turn();
+  if (!variable.read_as_at_first.contains(number())) return;
   std::vector<double> row(static_cast<std::size_t>(nBlockXSize) * static_cast<std::size_t>(nBlockYSize));
   const QuietErrors quiet;
   const int band = number();
@@ -96,6 +96,7 @@ void CachedBand::settle_nodata() {
 }
 
 GDALRasterBand* CachedBand::computed_mask(int flags, const GDALRasterBand* theirs) {
+  const auto turn = wrappers_.take_turn();
   // The source's mask would read from overviews that are off only in the wrapper.
   const bool is_needed = reader_->may_cache() || (poDS != nullptr && !poDS->AreOverviewsEnabled());
   GDALRasterBand* const ours = is_needed ? GDALRasterBand::GetMaskBand() : nullptr;
@@ -112,6 +113,7 @@ CPLErr CachedBand::CreateMaskBand(int flags) {
 }
 
 CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
+  const auto turn = wrappers_.take_turn();
   if (scanning_) {
     if (scanned_block_) FlushBlock(scanned_block_->first, scanned_block_->second, FALSE);
     scanned_block_ = {column, row};
@@ -125,6 +127,7 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
 }
 
 GDALRasterBlock* CachedBand::locked_block(int column, int row) {
+  const auto turn = wrappers_.take_turn();
   GDALRasterBlock* block = nullptr;
   const auto take = [&](GDALRasterBlock* found) { return (block = found) == nullptr ? CE_Failure : CE_None; };
   if (reader_->is_bypassed() ||
@@ -153,6 +156,7 @@ std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* d
 CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                              int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
                              GDALRasterIOExtraArg* extra) {
+  const auto turn = wrappers_.take_turn();
   const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
                               pixel_space, line_space,  0,    extra};
   // Calls one of GDAL's methods that take these arguments.
@@ -184,6 +188,7 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
 
 CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
                               GDALDataType type, OptionList options) {
+  const auto turn = wrappers_.take_turn();
   const int band = number();
   const bool shrinks = buffer_width < width || buffer_height < height;
   if (reader_->advise({y, height}, {x, width}, {&band, 1}, shrinks)) return CE_None;
@@ -191,6 +196,7 @@ CPLErr CachedBand::AdviseRead(int x, int y, int width, int height, int buffer_wi
 }
 
 CPLErr CachedBand::FlushCache(bool at_closing) {
+  const auto turn = wrappers_.take_turn();
   reader_->flush();
   if (wrappers_.file().present_stand_in() != nullptr)
     by_driver([=](GDALRasterBand& theirs) { return theirs.FlushCache(at_closing); });
@@ -207,6 +213,7 @@ bool CachedBand::scans_the_cache(int approximate) {
 }
 
 std::optional<CPLErr> CachedBand::scan(int approximate, const std::function<CPLErr()>& body) {
+  const auto turn = wrappers_.take_turn();
   if (!scans_the_cache(approximate)) return std::nullopt;
   scanning_ = true;
   const std::optional<CPLErr> result = wrappers_.attempt().run(body);
@@ -240,6 +247,7 @@ CPLErr CachedBand::ComputeRasterMinMax(int approximate, double* min_and_max) {
 
 // Histograms are looked up and saved by the source's own band, where no wrapper can stand in.
 CPLErr CachedBand::lend_blocks(const std::function<CPLErr(GDALRasterBand&)>& body) {
+  const auto turn = wrappers_.take_turn();
   const std::int64_t columns = divide_up(nRasterXSize, nBlockXSize);
   const std::int64_t rows = divide_up(nRasterYSize, nBlockYSize);
   const double bytes = static_cast<double>(columns * nBlockXSize) * static_cast<double>(rows * nBlockYSize) *

@@ -226,6 +226,7 @@ void CachedDataset::flush_wrapper(bool at_closing) {
 }
 
 FlushResult CachedDataset::FlushCache(bool at_closing) {
+  const auto turn = wrappers_.take_turn();
   flush_wrapper(at_closing);
   if (own_wrappers_) wrappers_.flush(at_closing);
   return wrappers_.file().open_dataset() == nullptr ? FlushResult() : GDALProxyDataset::FlushCache(at_closing);
@@ -264,6 +265,7 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
                                 int buffer_height, GDALDataType type, int band_count, BandMap bands,
                                 GSpacing pixel_space, GSpacing line_space, GSpacing band_space,
                                 GDALRasterIOExtraArg* extra) {
+  const auto turn = wrappers_.take_turn();
   const RasterRequest request{{x, width}, {y, height}, data,       buffer_width, buffer_height,
                               type,       pixel_space, line_space, band_space,   extra};
   // Calls one of GDAL's methods that take these arguments.
@@ -309,6 +311,7 @@ CPLErr CachedDataset::IRasterIO(GDALRWFlag direction, int x, int y, int width, i
 
 CPLErr CachedDataset::AdviseRead(int x, int y, int width, int height, int buffer_width, int buffer_height,
                                  GDALDataType type, int band_count, int* bands, OptionList options) {
+  const auto turn = wrappers_.take_turn();
   if (readers_.size() == 1 && band_count > 0 && (bands != nullptr || band_count <= nBands)) {
     std::vector<int> numbers(static_cast<std::size_t>(band_count));
     std::ranges::iota(numbers, 1);

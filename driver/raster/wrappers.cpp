@@ -45,6 +45,7 @@ CachedDataset* Wrappers::wrapper_of(GDALDataset* source) const {
 }
 
 GDALRasterBand* Wrappers::related(CachedBand& parent, BandPath::Step step) {
+  const auto turn = take_turn();
   if (step.kind == BandPath::Step::Kind::kOverview && step.index >= 0 && parent.GetDataset() == &root_ &&
       parent.reader().source().lazy_level) {
     if (CachedDataset* const overview = recalled_overview(step.index)) return overview->GetRasterBand(parent.GetBand());
@@ -124,6 +125,7 @@ Wrappers::MirroredSwitches::~MirroredSwitches() {
 
 CPLErr Wrappers::by_driver(LayerReader& reader, std::span<const int> bands,
                            const std::function<CPLErr(GDALRasterBand*)>& read) {
+  const auto turn = take_turn();
   return attempt_.by_driver([&] {
     GDALRasterBand* const first = reader.stand_in_for(bands);
     const MirroredSwitches mirrored(*this);

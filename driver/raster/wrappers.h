@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "attempt.h"
@@ -35,6 +36,10 @@ class Wrappers : Pinned {
     std::vector<GDALDataset*> turned_off_;
   };
 
+  // Threads that share a handle take turns at reading. GDAL does not promise that they may share one, but programs get
+  // away with it where the driver has a lock of its own, as those for netCDF and HDF5 have.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> take_turn() { return std::unique_lock(turn_); }
+
   SourceFile& file() const { return *file_; }
   Attempt& attempt() { return attempt_; }
   // Runs a read of these bands that the cache has not served. It is given the first band of the stand-in that is to
@@ -52,6 +57,7 @@ class Wrappers : Pinned {
   CachedDataset* recalled_overview(int level);
   CachedDataset* wrapper_of(GDALDataset* source) const;
 
+  std::recursive_mutex turn_;
   CachedDataset& root_;
   std::shared_ptr<SourceFile> file_;
   Attempt attempt_{*file_};

@@ -90,14 +90,26 @@ bool LazySource::find_header(const char* const* siblings) {
     key_in_store_ = file_.store()->key_for(gdal_identity() + product->key() + '\0' + name + *version);
     header_->load(*file_.store(), *key_in_store_, most_bytes());
   }
-  return header_ != nullptr;
+  return header_ && may_use_answers_of_others();
+}
+
+// Looking for references is left to the second handle, which saves an open by it.
+bool LazySource::may_use_answers_of_others() {
+  const Answer* const known = header_->find(key_of({}));
+  if (known == nullptr || !known->layout || known->layout->driver == nullptr) return true;
+  load_library_of(*known->layout->driver);
+  if (format_.refers_to_other_files == nullptr) return true;
+  constexpr const char* kFinding = "refers to other files";
+  if (!finding(kFinding)) keep_finding(kFinding, format_.refers_to_other_files(file_));
+  return finding(kFinding) == false;
 }
 
 const Layout* LazySource::recall_layout() {
   const Answer* const known = header_->find(key_of({}));
   if (known == nullptr || !known->layout || known->layout->driver == nullptr) return nullptr;
-  load_library_of(*known->layout->driver);
-  if ((file_.name().on_disk() && !held_.emplace(file_.name()).is_held()) ||
+  using enum HeldFile::Grip;
+  const HeldFile::Grip grip = format_.is_a_database ? kPath : known->code == TRUE ? kLocked : kOpen;
+  if ((file_.name().on_disk() && !held_.emplace(file_.name(), grip).is_held()) ||
       (format_.library_may_show_another != nullptr && format_.library_may_show_another(file_))) {
     held_.reset();
     return nullptr;
@@ -117,6 +129,7 @@ bool LazySource::keep_layout() {
   // A late driver that has read the file so early has acted on it, which no stand-in could repeat.
   if (format_.sidecars == Format::Sidecars::kLate && answer.layout->has_sought_xml && sidecars_->has_xml())
     return false;
+  answer.code = file_.library_view() != nullptr && file_.library_view()->holds_a_lock() ? TRUE : FALSE;
   header_->seconds_to_open = file_.seconds_to_open();
   const Answer& kept = header_->keep(key_of({}), std::move(answer));
   if (kept.layout) layouts_[Question::kRoot] = &kept;
@@ -159,6 +172,7 @@ bool LazySource::may_answer(const Question& question) {
 }
 
 const Answer* LazySource::answer(const Question& question) {
+  const std::scoped_lock lock(file_.source_mutex);
   if (!may_answer(question)) return nullptr;
   const std::string key = key_of(question);
   const Answer* known = header_->find(key);
@@ -231,6 +245,7 @@ void LazySource::keep_finding(const std::string& name, bool is_so) {
 }
 
 const OGRSpatialReference* LazySource::crs_in(const Answer& answer) {
+  const std::scoped_lock lock(file_.source_mutex);
   Crs& copy = crs_copies_[&answer];
   if (!copy) copy = header_->copy_of_crs(answer);
   return copy.get();
@@ -299,6 +314,7 @@ void LazySource::replay(Period& period) {
 }
 
 GDALDataset& LazySource::source_at(int level) {
+  const std::scoped_lock lock(file_.source_mutex);
   GDALDataset*& source = sources_[level];
   if (source == nullptr && open_source()) {
     GDALDataset* const found = dataset_at(*file_.open_dataset(), level);

@@ -18,7 +18,7 @@ struct Format;
 
 // A handle's source, where its file's header is kept. It answers from the header, and adds to that what the source
 // says. If the header knows the layout, the source is opened only when something else is wanted of it. It is then asked
-// all that has been answered for it, so that it stands where stock GDAL's would. For the thread that uses the handle.
+// all that has been answered for it, so that it stands where stock GDAL's would. For the program's threads.
 class LazySource : Pinned {
  public:
   // None if the file's header cannot be kept. `siblings` are the names in its folder, for a file on a network.
@@ -40,7 +40,7 @@ class LazySource : Pinned {
 
   // None if it is the source that must be asked. An answer lasts as long as this.
   const Answer* answer(const Question& question);
-  // Something that has taken the source's pixels to find out, and that holds for every handle with this header.
+  // Something that has taken a look into the file to find out, and that holds for every handle with this header.
   std::optional<bool> finding(const std::string& name);
   void keep_finding(const std::string& name, bool is_so);
   const OGRSpatialReference* crs_in(const Answer& answer);
@@ -57,6 +57,7 @@ class LazySource : Pinned {
   };
 
   bool find_header(const char* const* siblings);
+  bool may_use_answers_of_others();
   bool may_answer(const Question& question);
   std::string key_of(const Question& question) const;
   bool note_given(const Answer& answer, const std::string& key);

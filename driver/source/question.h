@@ -38,7 +38,7 @@ using Crs = std::unique_ptr<OGRSpatialReference, ReleaseCrs>;
 
 // What a getter has given. Each kind of question fills the members that it needs.
 struct Answer {
-  int code = 0;            // a count, flags, a status, or whether there is a number
+  int code = 0;            // a count, flags, a status, whether there is a number, or whether an open locks the file
   std::uint64_t bits = 0;  // of that number
   std::array<double, 6> transform{};
   CPLStringList texts;

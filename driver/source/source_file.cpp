@@ -61,6 +61,8 @@ SourceFile::~SourceFile() {
 
 bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf format_of) {
   may_be_a_database_ = expected != nullptr && expected->is_a_database;
+  // Closing this later would drop the locks that SQLite is about to take.
+  if (may_be_a_database_ && info != nullptr && info->fpL != nullptr) VSIFCloseL(std::exchange(info->fpL, nullptr));
   const bool may_keep_header = expected != nullptr && info != nullptr;
   const bool expects_more_opens = may_keep_header && (!request_.meeting.is_first || request_.keeps_everything());
   if (expects_more_opens && recall(*expected, *info, format_of)) return true;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -129,8 +130,11 @@ class SourceFile : Pinned {
   bool is_edited() const { return edited_; }
   void note_edit() { edited_ = true; }
 
+  // Held while a lazy source answers or opens, and while a route is found. A getter does not wait for a whole read,
+  // since its caller may hold a lock that the reader's error handler needs, such as Python's.
+  std::recursive_mutex source_mutex;
   int routes_given_up = 0;
-  bool has_counted_overviews = false;  // so that the source has said what it has to say of them
+  std::atomic<bool> has_counted_overviews = false;  // so that the source has said what it has to say of them
   bool stand_in_has_complained = false;
   std::atomic<bool> has_advised_on_budget = false;
   // Whether the source driver has served a request for want of a gain, and whether any request was worth a route.

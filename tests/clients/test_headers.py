@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import h5py
 import netCDF4
 import pytest
 from osgeo import gdal
@@ -171,3 +172,31 @@ def test_clearing_the_cache_forgets_headers(tmp_path):
     recalled(path := write(tmp_path, "a.nc"))
     rcache.clear()
     assert not is_lazy(cached(path))
+
+
+@pytest.mark.parametrize("reference", ["link", "virtual dataset"])
+def test_a_netcdf_file_that_takes_its_coordinates_from_another_has_no_kept_header(tmp_path, reference):
+    def write_latitudes(first):
+        with h5py.File(tmp_path / "other.h5", "w") as file:
+            file["lat"] = [first, first - 1, first - 2]
+            file["v"] = noise((3, 4))
+            file["v"].attrs["scale_factor"] = first
+
+    write_latitudes(50.0)
+    with h5py.File(path := tmp_path / "a.nc", "w") as file:
+        if reference == "link":
+            file["v"] = h5py.ExternalLink(str(tmp_path / "other.h5"), "v")
+        else:
+            layout = h5py.VirtualLayout((3,), "f8")
+            layout[:] = h5py.VirtualSource(str(tmp_path / "other.h5"), "lat", (3,))
+            axes = file.create_virtual_dataset("lat", layout), file.create_dataset("lon", data=[1.0, 2.0, 3.0, 4.0])
+            variable = file.create_dataset("v", data=noise((3, 4)))
+            for number, (axis, unit) in enumerate(zip(axes, ("degrees_north", "degrees_east"), strict=True)):
+                axis.attrs["units"] = unit
+                axis.make_scale()
+                variable.dims[number].attach_scale(axis)
+    settle()
+    name = f'NETCDF:"{path}":v'
+    before = [told(cached(name)) for _ in range(3)]
+    write_latitudes(20.0)
+    assert told(cached(name)) == told(stock(name)) != before[-1]

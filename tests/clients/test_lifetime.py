@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import zlib
 
 import pytest
 import rasterio
@@ -96,6 +97,46 @@ if os.fork() == 0:
 print(os.wait()[1])
 """
     assert run("-c", program, *large, RCACHE_THREADS="4").stdout == "0\n0\n"
+
+
+def test_a_fork_finds_no_idle_thread_to_warn_of(large):
+    """Python counts the threads just after the fork."""
+    program = """
+import os, sys, time, zlib, rcache
+from osgeo import gdal
+threads = len(os.listdir("/proc/self/task"))
+for _ in range(2):
+    rcache.clear()
+    print(zlib.crc32(gdal.Open(sys.argv[1]).ReadRaster()), len(os.listdir("/proc/self/task")) > threads, flush=True)
+    time.sleep(0.2)
+    if os.fork() == 0:
+        os._exit(0)
+    os.wait()
+    print(len(os.listdir("/proc/self/task")) > threads)
+"""
+    result = run("-c", program, large[1], RCACHE_THREADS="4", RCACHE_MEMORY_LIMIT="1G", OPENBLAS_NUM_THREADS="1")
+    assert result.stdout.split() == [str(zlib.crc32(pixels(stock(large[1])))), "True", "False"] * 2
+
+
+@pytest.mark.parametrize("name", ["{}", 'HDF5:"{}"://temperature'], ids=["netcdf", "hdf5"])
+def test_threads_that_share_a_handle_can_read_a_band_each(large, name):
+    """Stock GDAL's drivers for these formats have a lock."""
+    program = """
+import sys, zlib, rcache
+from concurrent.futures import ThreadPoolExecutor
+from osgeo import gdal
+def read(number):
+    band = dataset.GetRasterBand(number)
+    return band.GetNoDataValue(), [zlib.crc32(band.ReadRaster(0, top, 500, 50)) for top in range(0, 500, 50)]
+for round in range(12):
+    if round % 3 == 0 and gdal.GetDriverByName("RCACHE"):
+        rcache.clear()
+    dataset = gdal.Open(sys.argv[1])
+    with ThreadPoolExecutor(8) as pool:
+        print(list(pool.map(read, range(1, 9))))
+"""
+    arguments = ("-c", program, name.format(large[0]))
+    assert run(*arguments).stdout == run(*arguments, plugin=False).stdout
 
 
 @pytest.mark.parametrize("ending", ["", "del handles", "import ctypes; ctypes.CDLL(None).exit(0)"])

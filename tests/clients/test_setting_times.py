@@ -122,8 +122,8 @@ def test_a_driver_that_opens_files_as_it_reads_loses_the_headers_of_the_open(tmp
 
 
 @pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="older GDAL waits for ever for a page that it could not fetch")
-def test_a_netcdf_driver_that_has_lost_its_headers_is_not_asked_which_way_is_up(tmp_path, configure, capfd):
-    """Without coordinates, the plugin would compare a row from the middle with the driver's."""
+def test_a_netcdf_driver_that_has_lost_its_headers_can_still_tell_which_way_is_up(tmp_path, configure, capfd):
+    """Without coordinates, the plugin compares a row from the middle with the driver's."""
     configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR")
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("y", 600)
@@ -131,18 +131,14 @@ def test_a_netcdf_driver_that_has_lost_its_headers_is_not_asked_which_way_is_up(
         file.createVariable("v", "u1", ("y", "x"), zlib=True, chunksizes=(100, 600))[:] = noise((600, 600))
     aged(tmp_path / "a.nc")
 
-    def read(flags, url):
-        gdal.VSICurlClearCache()
-        with listening() as messages:
-            with gdal.config_option("GDAL_HTTP_HEADERS", "Authorization: Bearer secret", thread_local=True):
-                dataset = gdal.OpenEx(url, gdal.OF_RASTER | flags)
-            if dataset is None:
-                pytest.skip("the netCDF driver needs userfaultfd for remote files")
-            return digest(dataset.ReadRaster(0, 0, 9, 9)), messages, capfd.readouterr().err
-
-    with FaultyServer(tmp_path) as server:
+    with FaultyServer(tmp_path) as server, listening() as messages:
         server.token = "secret"
-        assert read(0, f"{server.url}/a.nc") == read(OF_INTERNAL, f"{server.url}/a.nc")
+        with gdal.config_option("GDAL_HTTP_HEADERS", "Authorization: Bearer secret", thread_local=True):
+            dataset = gdal.Open(f"{server.url}/a.nc")
+        if dataset is None:
+            pytest.skip("the netCDF driver needs userfaultfd for remote files")
+        assert digest(dataset.ReadRaster()) == digest(stock(tmp_path / "a.nc").ReadRaster())
+    assert (messages, capfd.readouterr().err) == ([], "")
 
 
 @pytest.mark.parametrize("later", [None, "Authorization: Bearer another"], ids=["unset", "changed"])

@@ -219,6 +219,20 @@ std::vector<std::string> find_links(hid_t file, const std::string& group, bool r
   return status < 0 ? std::vector<std::string>() : found;
 }
 
+bool has_data_elsewhere(hid_t creation) {
+  const H5D_layout_t layout = H5Pget_layout(creation);
+  return layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL || H5Pget_external_count(creation) != 0;
+}
+
+bool has_anything_elsewhere(hid_t file) {
+  const std::vector<std::string> links = find_links(file, "/", true, [](const std::string& /*link*/) { return true; });
+  return links.empty() || std::ranges::any_of(links, [file](const std::string& link) {
+           const Hdf5Id object(H5Oopen(file, link.c_str(), H5P_DEFAULT));
+           return !object.valid() || (H5Iget_type(object.get()) == H5I_DATASET &&
+                                      has_data_elsewhere(Hdf5Id(H5Dget_create_plist(object.get())).get()));
+         });
+}
+
 std::vector<hsize_t> shape_of(hid_t dataset) {
   std::array<hsize_t, H5S_MAX_RANK> sizes{};
   const int rank = H5Sget_simple_extent_dims(Hdf5Id(H5Dget_space(dataset)).get(), sizes.data(), nullptr);

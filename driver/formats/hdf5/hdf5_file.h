@@ -94,6 +94,11 @@ struct Attribute {
 };
 
 std::vector<hsize_t> shape_of(hid_t dataset);
+// Of a dataset with these creation properties: whether it is virtual, or has external storage.
+bool has_data_elsewhere(hid_t creation);
+// Whether any dataset of a file from Hdf5Session::open() has, or any link leads out of it.
+bool has_anything_elsewhere(hid_t file);
+
 // The links in a group, or anywhere below it, that `matches` accepts. They are relative to the group.
 std::vector<std::string> find_links(hid_t file, const std::string& group, bool recursive,
                                     const std::function<bool(const std::string&)>& matches);

@@ -8,6 +8,7 @@
 #include "gdal_versions.h"
 #include "hdf5_provider.h"
 #include "netcdf_bands.h"
+#include "rcache/fork_gate.h"
 
 namespace rcache {
 namespace {
@@ -99,8 +100,6 @@ void inspect_netcdf(const Inspection& inspection) {
   constexpr const char* kFinding = "is upside down";
   if (!upside_down && header != nullptr) upside_down = header->finding(kFinding);
   if (!upside_down) {
-    // The driver would be refused, and show zeros for those bytes from then on.
-    if (source.file->has_lost_its_credentials(/*is_read_directly=*/false)) throw UseSourceDriver(kLostItsCredentials);
     upside_down = orientation_from_pixels(view, source);
     file.require_unchanged();
     if (upside_down && header != nullptr && source.driver_shows_the_file())
@@ -220,6 +219,18 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   return route;
 }
 
+bool refers_to_other_files(const SourceFile& source) {
+  const ForkGate::Pass pass;
+  const FileVersion version = source.version();
+  RawFile file(version);
+  if (is_classic_netcdf(file)) return false;
+  if (!Hdf5Session::available(source.cache())) return true;
+  Hdf5Session session(file);
+  const bool refers = has_anything_elsewhere(session.open().get());
+  file.require_unchanged();
+  return refers;
+}
+
 bool netcdf_may_show_another(const SourceFile& file) {
   return file.name().on_disk() && (LibraryView::would_be_older(file.name()) ||
                                    (Hdf5Session::available(file.cache()) && library_differs_from_disk(file.name())));
@@ -271,6 +282,7 @@ const Format kNetcdfFormat = {
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_shares_file = Format::always,
     .library_may_show_another = netcdf_may_show_another,
+    .refers_to_other_files = refers_to_other_files,
     .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true},
     .stock = {Format::Stock::Blocks::kSingleLayers, kNetcdf.cache_bytes, kSlownessOfZlib, true}};
 const Format kHdf5Format = {
@@ -278,6 +290,7 @@ const Format kHdf5Format = {
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_shares_file = may_begin_a_family,
     .library_may_show_another = hdf5_may_show_another,
+    .refers_to_other_files = refers_to_other_files,
     .arrays = {.are_wrapped = true},
     .stock = {kHdf5ReadsBandsTogether ? Format::Stock::Blocks::kNone : Format::Stock::Blocks::kSingleLayers,
               kHdf5.cache_bytes, kSlownessOfZlib, true}};

@@ -33,6 +33,11 @@ void Hdf5Variable::remember(std::int64_t chunk, const ChunkAddress& address) {
   index_size_ = std::ssize(index_);
 }
 
+void Hdf5Variable::forget_addresses() {
+  const std::scoped_lock lock(mutex_);
+  index_.clear();
+}
+
 std::int64_t Hdf5Variable::bytes() const { return 1024 + kBytesPerAddress * index_size_; }
 
 bool Hdf5Variable::has_shape_of(const VariableDescriptor& bands) const {
@@ -44,7 +49,7 @@ bool Hdf5Variable::has_shape_of(const VariableDescriptor& bands) const {
 Hdf5Variable::Hdf5Variable(hid_t dataset, std::string path_in_file) : path(std::move(path_in_file)) {
   const Hdf5Id creation(H5Dget_create_plist(dataset));
   const H5D_layout_t layout = H5Pget_layout(creation.get());
-  if (layout == H5D_LAYOUT_ERROR || layout == H5D_VIRTUAL || H5Pget_external_count(creation.get()) != 0) {
+  if (has_data_elsewhere(creation.get())) {
     obstacle = "its data lies in other files";
     return;
   }

@@ -37,6 +37,7 @@ struct Hdf5Variable final : ProductNotes {
   std::optional<ChunkAddress> known_address(std::int64_t chunk);
   void remember(std::int64_t chunk, const ChunkAddress& address);
 
+  void forget_addresses();
   std::int64_t bytes() const override;
 
   // Whether its last two axes are as long as the rows and columns of these bands, and the others as many as they.

@@ -18,6 +18,7 @@ class Probe {
  public:
   Probe(const Hdf5View& view, const SourceVariable& source)
       : source_(source),
+        variable_(*view.variable),
         rule_(view.nodata_rule),
         provider_(source.file->cache(), source.file->version(), view.variable, 1),
         grid_(provider_.describe({})) {}
@@ -67,6 +68,7 @@ class Probe {
       if (std::ranges::equal(as_stored, flipped)) continue;
       asked_ = true;
       const auto band = static_cast<std::size_t>(upper.layers[static_cast<std::size_t>(number / count)]);
+      if (source_.slow_to_reach()) download_for_driver(slab, row + number % count, chunk_column);
       std::vector<std::byte> shown(as_stored.size());
       const QuietErrors quiet;
       if (!read_and_forget(*source_.bands()[band], {row + number % count, 1}, upper.columns(), shown.data())) break;
@@ -74,6 +76,16 @@ class Probe {
       if (std::ranges::equal(shown, as_stored)) answer_ = false;
     }
     return count;
+  }
+
+  // The driver downloads on a thread that may lack the credentials, and keeps zeros for what fails there. So all that
+  // it could need for this row, either way up, is put into GDAL's cache first: the chunks, and their index.
+  void download_for_driver(std::int64_t slab, std::int64_t row, std::int64_t chunk_column) {
+    variable_.forget_addresses();
+    const GridAxis& rows = grid_.rows();
+    const Range block = rows.span_of(rows.chunk_of(row));
+    for (const std::int64_t stored : {row, rows.size - 1 - block.start, rows.size - 1 - block.last()})
+      read(grid_.region_of(grid_.index_of(slab, rows.chunk_of(stored), chunk_column)), {{0, 1}, {0, 1}, {0, 1}});
   }
 
   // As the driver would show them. Empty for a damaged chunk, which the read that needs it will report.
@@ -92,6 +104,7 @@ class Probe {
   }
 
   const SourceVariable& source_;
+  Hdf5Variable& variable_;
   const std::optional<NodataRule>& rule_;
   Hdf5Provider provider_;
   const ChunkGrid grid_;
