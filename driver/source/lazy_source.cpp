@@ -258,7 +258,8 @@ bool LazySource::open_source() {
   for (Period& period : periods_) replay(period);
   // Not before: the JPEG driver opens the file of that name again when it is first asked for overviews.
   if (is_new) file_.open_dataset()->GDALMajorObject::SetDescription(layout(Question::kRoot).description.c_str());
-  if (std::exchange(needs_old_xml_, false) && !driver_lists_the_folder()) limit_sidecars(*file_.open_dataset(), {});
+  if (std::exchange(needs_old_xml_, false) && !format_.is_a_database && !driver_lists_the_folder())
+    limit_sidecars(*file_.open_dataset(), {});
   return true;
 }
 

@@ -16,19 +16,30 @@ SourceKey key_without_files(const SourceVariable& source) {
           .decoder = source.file->decoder() + as_text(source.late_option) + source.traits()};
 }
 
+std::optional<std::string> dataset_name_of(GDALRasterBand* band) {
+  GDALDataset* const dataset = band == nullptr ? nullptr : band->GetDataset();
+  return dataset == nullptr ? std::nullopt : std::optional<std::string>(dataset->GetDescription());
+}
+
+// Empty for a mask in the handle's own file. An overview's mask may be an overview of this one.
+std::optional<std::string> mask_file_of(const SourceFile& file) {
+  return dataset_name_of(file.dataset().GetRasterBand(1)->GetMaskBand());
+}
+
 // The sidecar that holds an overview or a mask, or nothing for the handle's own file. None if that is not certain.
 std::optional<std::string> holder_of(const SourceVariable& source) {
-  const auto name_of = [](GDALRasterBand* band) {
-    GDALDataset* const dataset = band == nullptr ? nullptr : band->GetDataset();
-    return dataset == nullptr ? std::nullopt : std::optional<std::string>(dataset->GetDescription());
-  };
-  std::optional<std::string> name = name_of(source.shown);
+  std::optional<std::string> name = dataset_name_of(source.shown);
   if (name && name->starts_with("JPEG_SUBFILE:")) return std::nullopt;  // a thumbnail, in a file that may be any
   if (!name || !name->empty()) return name;
   if (!source.path.passes_a_mask()) return source.container;
-  // An overview's mask may be an overview of the handle's.
-  const bool inside = source.container.empty() && name_of(source.file->dataset().GetRasterBand(1)->GetMaskBand()) == "";
-  return inside ? name : std::nullopt;
+  return source.container.empty() && mask_file_of(*source.file) == "" ? name : std::nullopt;
+}
+
+// GDAL's file list leaves out one that has been removed since the driver opened it.
+bool has_lost_a_sidecar(const SourceVariable& source) {
+  const auto has_gone = [](const std::string& name) { return !name.empty() && !DatasetName::parse(name).stamp; };
+  return has_gone(source.container) ||
+         (source.path.passes_a_mask() && has_gone(mask_file_of(*source.file).value_or("")));
 }
 
 }  // namespace
@@ -55,7 +66,7 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
     file.spare_handles().with([&](GDALDataset& spare) {
       if (!source.twins_in(spare).empty()) sidecars = file.sidecars(spare);
     });
-  } else {
+  } else if (!has_lost_a_sidecar(source)) {
     sidecars = file.sidecars(file.dataset());
   }
   if (!sidecars) return for_one_handle(source);

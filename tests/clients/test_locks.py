@@ -43,10 +43,15 @@ def test_a_netcdf_file_that_a_writer_has_locked_opens_as_in_stock_gdal(tmp_path)
         assert outcome(0) == outcome(OF_INTERNAL)
 
 
-def test_closing_a_handle_leaves_the_locks_of_a_transaction(tmp_path):
-    dataset = recalled(path := write(tmp_path, "a.gpkg"))
-    writer = gdal.OpenEx(str(path), gdal.OF_UPDATE)
+@pytest.mark.parametrize("opens_its_source", [False, True])
+def test_a_handle_leaves_the_locks_of_a_transaction(tmp_path, monkeypatch, opens_its_source):
+    monkeypatch.chdir(tmp_path)
+    dataset = recalled((path := write(tmp_path, "a.gpkg")).name)
+    writer = gdal.OpenEx(path.name, gdal.OF_UPDATE)
     writer.ExecuteSQL("BEGIN IMMEDIATE")
+    writer.ExecuteSQL("UPDATE gpkg_contents SET description = 'new'")
+    if opens_its_source:
+        dataset.GetMetadataDomainList()
     del dataset
     assert ("POSIX", "WRITE") in locks_on(path)
     writer.ExecuteSQL("ROLLBACK")

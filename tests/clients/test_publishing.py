@@ -11,6 +11,7 @@ from osgeo import gdal
 import rcache
 from support import (
     cached,
+    configured,
     digest,
     digests_in_a_new_process,
     listening,
@@ -165,3 +166,19 @@ def test_hdf5_under_a_name_for_which_the_library_shows_an_older_file(tmp_path, m
     cached(name).ReadRaster()
     del holder
     assert cached(name).ReadRaster() == noise((40, 40), seed=2).tobytes()
+
+
+def test_the_mask_of_an_overview_whose_mask_file_has_been_removed(tmp_path, opener):
+    path = write_tiff(tmp_path / "a.tif", noise(SHAPE), "COMPRESS=DEFLATE", "TILED=YES")
+    with configured(GDAL_TIFF_INTERNAL_MASK="NO"):
+        dataset = gdal.Open(str(path), gdal.GA_Update)
+        dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
+        dataset.GetRasterBand(1).GetMaskBand().WriteArray(np.full((128, 256), 255))
+        dataset.BuildOverviews("NEAREST", [2])
+        del dataset
+    settle()
+    band = (dataset := opener(path)).GetRasterBand(1)
+    band.GetMaskBand()
+    (tmp_path / "a.tif.msk").unlink()
+    assert band.GetOverview(0).GetMaskBand().ReadRaster() == b"\xff" * 64 * 128 + bytes(64 * 128)
+    del dataset
