@@ -258,8 +258,7 @@ bool LazySource::open_source() {
   for (Period& period : periods_) replay(period);
   // Not before: the JPEG driver opens the file of that name again when it is first asked for overviews.
   if (is_new) file_.open_dataset()->GDALMajorObject::SetDescription(layout(Question::kRoot).description.c_str());
-  if (std::exchange(needs_old_xml_, false) && !format_.is_a_database && !driver_lists_the_folder())
-    limit_sidecars(*file_.open_dataset(), {});
+  if (std::exchange(needs_old_xml_, false) && !driver_lists_the_folder()) limit_sidecars(*file_.open_dataset(), {});
   return true;
 }
 
@@ -267,7 +266,9 @@ bool LazySource::open_source() {
 bool LazySource::driver_lists_the_folder() const {
   if (format_.sidecars == Format::Sidecars::kLateForOverviews) return false;
   const DriverOptions::Imposed as_at_open(periods_.front().options);
-  return sidecars_->is_listed() || GDALOpenInfo(file_.name().path.c_str(), GA_ReadOnly).GetSiblingFiles() != nullptr;
+  const std::string& path = file_.name().path;
+  const bool is_off = CPLTestBool(VSIGetPathSpecificOption(path.c_str(), "GDAL_DISABLE_READDIR_ON_OPEN", "NO"));
+  return sidecars_->is_listed() || (!is_off && !names_beside(path, std::nullopt).empty());
 }
 
 bool LazySource::open_as_it_was() {

@@ -9,7 +9,7 @@ import netCDF4
 import pytest
 from osgeo import gdal
 
-from kept_headers import FORMATS, recalled, told, write
+from kept_headers import FORMATS, recalled, told, unasked_stock, write
 from make_samples import scene
 from support import (
     cached,
@@ -20,6 +20,7 @@ from support import (
     settle,
     stock,
     write_sidecar,
+    write_tiff,
 )
 
 
@@ -54,6 +55,18 @@ def test_a_handle_goes_on_with_the_file_that_it_has_opened(path, fate, monkeypat
     del dataset
     assert len(os.listdir("/proc/self/fd")) == before
     assert not gdal.ReadDir("/vsimem/rcache")
+
+
+def test_a_tiff_that_has_gone_keeps_to_its_listing_of_the_folder(tmp_path):
+    path = write(tmp_path, "a.tif")
+    mask = write_tiff(tmp_path / "mask", noise((200, 300)))
+    gdal.Open(str(mask), gdal.GA_Update).SetMetadataItem("INTERNAL_MASK_FLAGS_1", "2")
+    handles = unasked_stock(path), recalled(path, lambda dataset: None)
+    path.unlink()
+    for dataset in handles:
+        dataset.GetMetadataItem("AREA_OR_POINT")
+    mask.rename(f"{path}.msk")
+    assert [dataset.GetRasterBand(1).GetMaskFlags() for dataset in handles] == [gdal.GMF_NODATA] * 2
 
 
 def test_the_hdf5_driver_lists_a_file_that_has_gone(tmp_path):

@@ -277,6 +277,21 @@ class Author:
             if dice.chance(0.15):
                 self.add("describe", handle=0)
 
+    def intersperse(self, dice):
+        """Puts rarer steps among those so far. They have dice of their own."""
+
+        def insert(action, first=0, **arguments):
+            place = dice.randint(first, len(self.steps))
+            self.steps.insert(place, Step(action, arguments))
+            return place
+
+        if self.kind in ("nc", "h5") and not self.sample.damage and dice.chance(0.3):
+            insert("read_on_threads", handle=0, window=("any", *(dice.randrange(1000) for _ in range(4))))
+        for _ in range(2):
+            insert("locks")
+        if dice.chance(0.15):
+            insert("restore", first=1 + insert("hide", way=dice.pick("rename", "unlink")))
+
     def read_during_outage(self):
         """Only plain reads, where a chunk that was lost shows in its own pixels alone."""
         for handle in range(self.dice.randint(1, 2)):
@@ -397,6 +412,8 @@ def draw(seed, sample):
         may_change = place == "disk" or (server and server.is_well())
         program = first.reopen if Dice(f"{seed} reopen").chance(0.3) and not (server and server.token) else first.wander
         program(changes=dice.pick(0, 0.1, 0.2) if may_change else 0)
+        if place == "disk":
+            first.intersperse(Dice(f"{seed} rarer"))
         first.close_all()
         first.add("configure")
     first.look_afresh()

@@ -6,8 +6,10 @@ import re
 import shutil
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from osgeo import gdal
 
@@ -81,6 +83,7 @@ class Session:
     def __init__(self, folder, sample, place, prefix):
         self.folder, self.work, self.place = folder, folder / "run" / "files", place
         self.file, self.path = self.work / sample.file, f"{prefix}/{sample.file}"
+        self.hidden = self.work.parent / sample.file
         self.handles, self.holders, self.settings = {}, [], {}
         self.stale = set()  # handles whose answers nothing defines, and "holder" for those of h5py and netCDF4
         self.threaded = self.file.suffix in JPEG_2000
@@ -221,6 +224,8 @@ class Session:
         return array_reading.describe(self._array(handle))
 
     def open(self, handle, name, options=None, settings=None):
+        if self.hidden.exists():  # so that the handles live to meet that
+            raise NoHandleError
         self.close(handle)
         options = [f"{key}={value}" for key, value in (options or {}).items()]
         with configured(settings or {}):
@@ -351,6 +356,43 @@ class Session:
         elif (self.file.suffix == ".nc" and self.handles) or any(map(is_of_netcdf_driver, self.handles.values())):
             # Stock GDAL shows new handles the old file, which the plugin does only if it has opened the source.
             self.stale.add("holder")
+
+    def hide(self, way):
+        """Takes the file's name away. A link elsewhere keeps it for `restore`."""
+        if not self.file.is_file():
+            raise NoHandleError
+        if way == "rename":
+            self.file.rename(self.hidden)
+        else:
+            self.hidden.hardlink_to(self.file)
+            self.file.unlink()
+        if self.file.suffix in JPEG_2000:
+            self.stale |= self.handles.keys()
+
+    def restore(self):
+        if self.hidden.exists():
+            self.hidden.rename(self.file)
+
+    def locks(self):
+        """The kinds that the process holds on the file."""
+        if not self.file.is_file():
+            raise NoHandleError
+        self.outcome.defined = not self.stale
+        lines = [line.split() for line in Path("/proc/locks").read_text().splitlines()]
+        return sorted(
+            {(fields[1], fields[3]) for fields in lines if fields[-3].endswith(f":{self.file.stat().st_ino}")}
+        )
+
+    def read_on_threads(self, handle, window=None):
+        """A band for each thread, where the driver has a lock that makes this work."""
+        dataset = self._dataset(handle)
+        if dataset.GetDriver().ShortName not in ("netCDF", "HDF5Image"):
+            raise NoHandleError
+        bands = [dataset.GetRasterBand(number + 1) for number in range(min(dataset.RasterCount, 6))]
+        window = self._window(bands[0], window)
+        self.threaded = True
+        with ThreadPoolExecutor(len(bands)) as pool:
+            return [data and zlib.crc32(data) for data in pool.map(lambda band: band.ReadRaster(*window), bands)]
 
     def toggle_chunk(self, number):
         """Takes a chunk of a Zarr array away, or puts it back."""
