@@ -11,7 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t kReserveDivisor = 10;
+// Each process overshoots by some megabytes before it asks again, which counts for more in a small container.
+std::int64_t reserve_of(std::int64_t total) { return std::min(total / 4, total / 10 + (std::int64_t{256} << 20)); }
 
 // The two versions of control groups have other names for the same things.
 struct GroupNames {
@@ -41,7 +42,7 @@ std::int64_t shortage_in_groups(const fs::path& top, fs::path group, const Group
     if (std::int64_t limit = 0; std::ifstream(top / group / names.limit) >> limit && limit < machine) {
       const fs::path table = top / group / "memory.stat";
       const std::int64_t used = number_named(names.private_memory, table) + number_named(names.shared_memory, table);
-      shortage = std::max(shortage, used + limit / kReserveDivisor - limit);
+      shortage = std::max(shortage, used + reserve_of(limit) - limit);
     }
     if (!group.has_relative_path()) return shortage;
   }
@@ -52,7 +53,7 @@ std::int64_t shortage_in_groups(const fs::path& top, fs::path group, const Group
 std::int64_t memory_shortage(const fs::path& root) {
   const std::int64_t machine = 1024 * number_named("MemTotal:", root / "proc/meminfo");
   const std::int64_t available = 1024 * number_named("MemAvailable:", root / "proc/meminfo");
-  std::int64_t shortage = std::max<std::int64_t>(machine / kReserveDivisor - available, 0);
+  std::int64_t shortage = std::max<std::int64_t>(reserve_of(machine) - available, 0);
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     for (const GroupNames& names : {kVersion1, kVersion2}) {

@@ -113,7 +113,8 @@ void ChunkTable::heed_shortage() {
   const std::pmr::list<CacheEntry*>& entries = policy_.not_held();
   for (auto next = entries.begin(); shortage > 0 && next != entries.end();) {
     CacheEntry& entry = **next++;
-    if (entry.variable->product.is_open() || entry.chunk->elements.file() != nullptr) continue;
+    const ProductAccount& product = entry.variable->product;
+    if ((product.is_open() && entry.last_use > product.opened_at) || entry.chunk->elements.file() != nullptr) continue;
     shortage -= entry.charge;
     drop(entry, /*for_room=*/true);
   }

@@ -65,6 +65,7 @@ struct ProductAccount {
   std::int64_t chunks = 0;
   std::int64_t charge = 0;
   std::optional<std::list<ProductAccount*>::iterator> among_empty;
+  std::uint64_t opened_at = 0;  // by the clock of CacheEntry::last_use, when it was last found closed
 
   bool is_open() const { return owner.use_count() > 1; }
 };
@@ -126,7 +127,7 @@ class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keep
   void advance_accessor(std::string_view name);
   void clear_accessor(std::string_view name);
   void clear();
-  // Now and then asks the gauge, and frees that much of the products that are not open.
+  // Now and then asks the gauge, and frees that much of the chunks that only closed handles have used.
   void heed_shortage();
   void stop_watching();
   void before_fork();
@@ -140,6 +141,10 @@ class ChunkTable {  // NOLINT(clang-analyzer-optin.performance.Padding): it keep
   const MemoryBudget& budget() const { return budget_; }
   const std::unordered_map<std::string, ProductAccount*>& products() const { return products_; }
   void add(ProductAccount& product, std::shared_ptr<void> owner);
+  // For a caller that is about to take a share in it.
+  void note_open(ProductAccount& product) {
+    if (!product.is_open()) product.opened_at = policy_.clock();
+  }
   void add(VariableAccount& variable) { variable.product.variables.push_back(&variable); }
   // Brings the accounts up to date with the product's size, and with whether it is empty or removed.
   void recharge(ProductAccount& product);

@@ -40,6 +40,7 @@ class EvictionPolicy {
   // None if the cache is empty.
   CacheEntry* victim_for(Miss miss) const;
 
+  std::uint64_t clock() const { return clock_; }
   // The entries that no named accessor holds, oldest first.
   const std::pmr::list<CacheEntry*>& not_held() const { return ordinary_; }
   void forget_history();

@@ -43,6 +43,7 @@ std::shared_ptr<ProductCache> CacheManager::register_product(const std::string& 
   std::string key = path + '\0' + version;
   const ChunkTable::Lock lock(table_);
   if (const auto known = table_.products().find(key); known != table_.products().end()) {
+    table_.note_open(*known->second);
     return std::static_pointer_cast<ProductCache>(known->second->owner);
   }
   if (is_within_any(path, invalidated_)) scope = Scope::kProcess;

@@ -21,8 +21,8 @@ class CacheManager {
     table_.set_memory_limit(bytes, neighbour);
   }
   void set_dispose_threshold(std::int64_t bytes) { table_.set_dispose_threshold(bytes); }
-  // While there is a neighbour, products that are not open also give up what this says is lacking. Many processes could
-  // otherwise fill the machine with their budgets.
+  // While there is a neighbour, chunks that only closed handles have used make up for what this says is lacking. Many
+  // processes could otherwise fill the machine with their budgets.
   void set_shortage_gauge(ShortageGauge gauge) { table_.set_shortage_gauge(gauge); }
   CacheStatistics statistics() { return table_.statistics(); }
   ChunkTable& table() { return table_; }

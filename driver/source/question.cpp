@@ -123,9 +123,9 @@ std::optional<Layout> Layout::of(GDALDataset& dataset) {
 
 bool Layout::has_the_bands_of(const Layout& other) const {
   const auto numbers = [](const Layout& it) {
-    return std::tie(it.width, it.height, it.band_count, it.type, it.block_width, it.block_height);
+    return std::tie(it.width, it.height, it.type, it.block_width, it.block_height);
   };
-  return numbers(*this) == numbers(other);
+  return numbers(*this) == numbers(other) && band_count >= other.band_count;
 }
 
 std::int64_t Answer::bytes() const {

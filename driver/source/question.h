@@ -26,7 +26,7 @@ struct Layout {
 
   // None if its bands differ.
   static std::optional<Layout> of(GDALDataset& dataset);
-  // Whether reads that fit one fit the other.
+  // Whether reads that fit the other fit this. It may have more, as a cube has once it has been appended to.
   bool has_the_bands_of(const Layout& other) const;
 };
 

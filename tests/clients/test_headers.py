@@ -174,6 +174,15 @@ def test_clearing_the_cache_forgets_headers(tmp_path):
     assert not is_lazy(cached(path))
 
 
+def test_a_handle_goes_on_when_messages_are_appended_to_its_file(tmp_path):
+    dataset, theirs = recalled(path := write(tmp_path, "a.grb2")), stock(path)
+    messages = path.read_bytes()
+    with path.open("ab") as file:
+        file.write(messages)
+    assert pixels(dataset) == pixels(theirs)
+    assert (dataset.RasterCount, cached(path).RasterCount) == (3, 6)
+
+
 @pytest.mark.parametrize("reference", ["link", "virtual dataset"])
 def test_a_netcdf_file_that_takes_its_coordinates_from_another_has_no_kept_header(tmp_path, reference):
     def write_latitudes(first):

@@ -79,16 +79,16 @@ TEST(Budget, GivesWayToANeighbourDownToATenth) {
   EXPECT_EQ(manager.statistics().bytes_cached, 9 * kMiB);
 }
 
-TEST(Budget, ClosedProductsGiveUpWhatTheSystemLacks) {
+TEST(Budget, ClosedHandlesGiveUpWhatTheSystemLacks) {
   static std::atomic<std::int64_t> shortage;
   shortage = 0;
   CacheManager manager;
   manager.set_memory_limit(100 * kMiB, [] { return std::int64_t{0}; });
   manager.set_shortage_gauge([] { return shortage.exchange(0); });
-  FakeSource source({16, 512, 512}, {1, 512, 512});
-  const auto read_all = [&](const std::string& name) {
+  FakeSource source({32, 512, 512}, {1, 512, 512});
+  const auto read_all = [&](const std::string& name, std::int64_t first = 0) {
     auto handle = std::make_unique<FakeHandle>(manager, name, source);
-    for (std::int64_t layer = 0; layer < 16; ++layer) handle->read({layer}, {0, 1}, {0, 1});
+    for (std::int64_t layer = first; layer < first + 16; ++layer) handle->read({layer}, {0, 1}, {0, 1});
     return handle;
   };
   const auto open = read_all("open");
@@ -97,7 +97,7 @@ TEST(Budget, ClosedProductsGiveUpWhatTheSystemLacks) {
   const auto second = read_all("second");
   EXPECT_EQ(manager.statistics().bytes_cached, (48 - 5) * kMiB);
   shortage = 500 * kMiB;
-  const auto third = read_all("third");
+  const auto again = read_all("closed", 16);
   EXPECT_EQ(manager.statistics().bytes_cached, 48 * kMiB);
   EXPECT_EQ(resident_bytes(open->variable()), 16 * kMiB);
 }

@@ -28,10 +28,10 @@ class MemoryShortage : public testing::Test {
 
 TEST_F(MemoryShortage, IsNoneWhereTheSystemDoesNotTell) { EXPECT_EQ(shortage(), 0); }
 
-TEST_F(MemoryShortage, IsWhatTheMachineLacksToATenth) {
-  set_available("100");
+TEST_F(MemoryShortage, IsWhatTheMachineLacksOfItsReserve) {
+  set_available("250");
   EXPECT_EQ(shortage(), 0);
-  set_available("70");
+  set_available("220");
   EXPECT_EQ(shortage(), 30 * 1024);
 }
 
@@ -43,7 +43,7 @@ TEST_F(MemoryShortage, CountsTheLimitOfAnOuterGroup) {
   write("sys/fs/cgroup/job/memory.stat", "anon 500\nfile 500\nshmem 100\nanon_thp 400\n");
   EXPECT_EQ(shortage(), 0);
   write("sys/fs/cgroup/job/memory.stat", "anon 850\nfile 150\nshmem 100\nanon_thp 400\n");
-  EXPECT_EQ(shortage(), 50);
+  EXPECT_EQ(shortage(), 200);
 }
 
 TEST_F(MemoryShortage, CountsTheLimitOfAContainerInTheOlderHierarchy) {
@@ -51,7 +51,7 @@ TEST_F(MemoryShortage, CountsTheLimitOfAContainerInTheOlderHierarchy) {
   write("proc/self/cgroup", "5:cpu:/docker/a\n4:memory:/docker/a\n0::/\n");
   write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1000\n");
   write("sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_rss 920\ntotal_rss_huge 0\ntotal_shmem 10\n");
-  EXPECT_EQ(shortage(), 30);
+  EXPECT_EQ(shortage(), 180);
 }
 
 }  // namespace
