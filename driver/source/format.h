@@ -57,7 +57,7 @@ struct Format {
   // Whether an open could show something else than what is on the disk.
   bool (*library_may_show_another)(const SourceFile&) = nullptr;
   // Whether what the driver tells of it may come from files that it names, so that no header can stand for it.
-  bool (*refers_to_other_files)(const SourceFile&) = nullptr;
+  bool (*refers_to_other_files)(const SourceFile&, ProductCache&) = nullptr;
   Arrays arrays = {};
   Stock stock = {};
 };

@@ -90,17 +90,17 @@ bool LazySource::find_header(const char* const* siblings) {
     key_in_store_ = file_.store()->key_for(gdal_identity() + product->key() + '\0' + name + *version);
     header_->load(*file_.store(), *key_in_store_, most_bytes());
   }
-  return header_ && may_use_answers_of_others();
+  return header_ && may_use_answers_of_others(*product);
 }
 
 // Looking for references is left to the second handle, which saves an open by it.
-bool LazySource::may_use_answers_of_others() {
+bool LazySource::may_use_answers_of_others(ProductCache& product) {
   const Answer* const known = header_->find(key_of({}));
   if (known == nullptr || !known->layout || known->layout->driver == nullptr) return true;
   load_library_of(*known->layout->driver);
   if (format_.refers_to_other_files == nullptr) return true;
   constexpr const char* kFinding = "refers to other files";
-  if (!finding(kFinding)) keep_finding(kFinding, format_.refers_to_other_files(file_));
+  if (!finding(kFinding)) keep_finding(kFinding, format_.refers_to_other_files(file_, product));
   return finding(kFinding) == false;
 }
 

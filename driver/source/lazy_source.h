@@ -57,7 +57,7 @@ class LazySource : Pinned {
   };
 
   bool find_header(const char* const* siblings);
-  bool may_use_answers_of_others();
+  bool may_use_answers_of_others(ProductCache& product);
   bool may_answer(const Question& question);
   std::string key_of(const Question& question) const;
   bool note_given(const Answer& answer, const std::string& key);

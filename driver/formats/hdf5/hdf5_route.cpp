@@ -219,16 +219,28 @@ Route route_with(void (*inspect)(const Inspection&), const Library& library, boo
   return route;
 }
 
-bool refers_to_other_files(const SourceFile& source) {
-  const ForkGate::Pass pass;
-  const FileVersion version = source.version();
-  RawFile file(version);
-  if (is_classic_netcdf(file)) return false;
-  if (!Hdf5Session::available(source.cache())) return true;
-  Hdf5Session session(file);
-  const bool refers = has_anything_elsewhere(session.open().get());
-  file.require_unchanged();
-  return refers;
+// For all of a file's subdatasets.
+struct References final : ProductNotes {
+  bool lead_elsewhere = true;
+  std::int64_t bytes() const override { return 64; }
+};
+
+bool refers_to_other_files(const SourceFile& source, ProductCache& product) {
+  const auto look = [&] {
+    const ForkGate::Pass pass;
+    auto found = std::make_shared<References>();
+    const FileVersion version = source.version();
+    RawFile file(version);
+    if (is_classic_netcdf(file)) {
+      found->lead_elsewhere = false;
+    } else if (Hdf5Session::available(source.cache())) {
+      Hdf5Session session(file);
+      found->lead_elsewhere = has_anything_elsewhere(session.open().get());
+    }
+    file.require_unchanged();
+    return found;
+  };
+  return product.notes<References>("references", look)->lead_elsewhere;
 }
 
 bool netcdf_may_show_another(const SourceFile& file) {
