@@ -64,6 +64,12 @@ class Admission {
   static constexpr std::int64_t kSmallestLoneBlock = 4 * kKiB;
   static constexpr std::int64_t kBlockGroupBytes = 64 * kKiB;
   static constexpr std::int64_t kStripGroupBytes = 256 * kKiB;
+  // A block is copied to where reads of so few pixels are quickest once there have been many, and they have lost as
+  // much time as copying takes: each about that for this many bytes. Such copies fill a part of that cache at most.
+  static constexpr std::int64_t kPinpointPixels = 256;
+  static constexpr std::int64_t kPinpointsThatShowAHabit = 1024;
+  static constexpr std::int64_t kBytesCopiedPerPinpoint = kKiB;
+  static constexpr std::int64_t kBlockCacheDivisor = 4;
   // Reading a smaller chunk from a disk and decoding it is quicker than publishing it.
   static constexpr std::int64_t kSmallestStoredChunk = 16 * kKiB;
   // A read of this part of the limit is a scan in itself, and must not push out popular chunks.
@@ -99,6 +105,11 @@ class Admission {
   // Uncompressed data on a disk is in the system's cache already.
   static bool keeps(bool compressed, bool slow_to_reach) { return compressed || slow_to_reach; }
   static bool keeps_as_one_chunk(std::int64_t bytes, std::int64_t room) { return bytes <= room / kWholeImageDivisor; }
+  static bool copies_blocks_for_pinpoints(std::int64_t served, std::int64_t bytes, std::int64_t used,
+                                          std::int64_t room) {
+    return served >= kPinpointsThatShowAHabit && served % divide_up(bytes, kBytesCopiedPerPinpoint) == 0 &&
+           used + bytes <= room / kBlockCacheDivisor;
+  }
   static double chunks_that_fit(const ChunkGrid& grid, std::int64_t room) {
     return kFillOfRoom * static_cast<double>(room) / static_cast<double>(grid.chunk_bytes());
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "block_cache.h"
 #include "cached_dataset.h"
 #include "on_behalf.h"
 #include "wrappers.h"
@@ -14,23 +15,6 @@ struct BandInternals : GDALRasterBand {
   using GDALRasterBand::bForceCachedIO;
   using GDALRasterBand::IRasterIO;
 };
-
-// From GDAL's block cache, if it is there.
-bool get_block(GDALRasterBand& band, int column, int row, void* pixels) {
-  GDALRasterBlock* const block = band.TryGetLockedBlockRef(column, row);
-  if (block == nullptr) return false;
-  std::memcpy(pixels, block->GetDataRef(), static_cast<std::size_t>(block->GetBlockSize()));
-  block->DropLock();
-  return true;
-}
-
-// Into GDAL's block cache, if there is room.
-void put_block(GDALRasterBand& band, int column, int row, const void* pixels) {
-  GDALRasterBlock* const block = band.GetLockedBlockRef(column, row, TRUE);
-  if (block == nullptr) return;
-  std::memcpy(block->GetDataRef(), pixels, static_cast<std::size_t>(block->GetBlockSize()));
-  block->DropLock();
-}
 
 }  // namespace
 
@@ -153,12 +137,35 @@ std::optional<CPLErr> CachedBand::read_cached_block(int column, int row, void* d
   return result;
 }
 
+bool CachedBand::read_pinpoint(const RasterRequest& request) {
+  return (pinpoints_served_ >= Admission::kPinpointsThatShowAHabit && copy_from_blocks(*this, request)) ||
+         (pinpoint_source_ != nullptr && wrappers_.file().is_trusted() && copy_from_blocks(*pinpoint_source_, request));
+}
+
+// Only where stock GDAL would have the block there too, and so would not notice later changes either.
+void CachedBand::note_pinpoint_served(const RasterRequest& request) {
+  const Range rows = GridAxis{nRasterYSize, nBlockYSize}.chunks_of(request.rows);
+  const std::int64_t bytes = std::int64_t{nBlockXSize} * nBlockYSize * GDALGetDataTypeSizeBytes(eDataType);
+  if (reader_->source().format->stock.in_block_cache == Format::Stock::Blocks::kNone ||
+      !Admission::copies_blocks_for_pinpoints(++pinpoints_served_, bytes * rows.count, GDALGetCacheUsed64(),
+                                              GDALGetCacheMax64())) {
+    return;
+  }
+  const auto column = static_cast<int>(request.columns.start / nBlockXSize);
+  const std::unique_ptr<void, decltype(&VSIFree)> pixels(VSIMalloc(static_cast<std::size_t>(bytes)), VSIFree);
+  for (auto row = static_cast<int>(rows.start); pixels && row < rows.end(); ++row) {
+    if (read_cached_block(column, row, pixels.get()) == CE_None) put_block(*this, column, row, pixels.get());
+  }
+}
+
 CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int height, void* data, int buffer_width,
                              int buffer_height, GDALDataType type, GSpacing pixel_space, GSpacing line_space,
                              GDALRasterIOExtraArg* extra) {
-  const auto turn = wrappers_.take_turn();
   const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
                               pixel_space, line_space,  0,    extra};
+  const bool is_pinpoint = direction == GF_Read && is_a_pinpoint(request, eDataType);
+  if (is_pinpoint && read_pinpoint(request)) return CE_None;
+  const auto turn = wrappers_.take_turn();
   // Calls one of GDAL's methods that take these arguments.
   const auto call = [&](const auto& method) {
     return method(direction, x, y, width, height, data, buffer_width, buffer_height, type, pixel_space, line_space,
@@ -178,10 +185,12 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
       };
       if (const auto result = wrappers_.attempt().run(resample)) return *result;
     } else if (const auto result = reader_->read(request, {&band, 1})) {
+      if (is_pinpoint && result == CE_None) note_pinpoint_served(request);
       return *result;
     }
   }
   return by_driver([&](GDALRasterBand& theirs) {
+    if (is_pinpoint && &theirs == &source()) pinpoint_source_ = &theirs;
     return call([&](auto... arguments) { return (theirs.*&BandInternals::IRasterIO)(arguments...); });
   });
 }

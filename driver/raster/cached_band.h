@@ -92,6 +92,9 @@ class CachedBand final : public ProxyBandBase {
   CPLErr saved_by_driver(const std::function<CPLErr(GDALRasterBand&)>& work);
   // Gives nothing if it is the source driver's to read.
   std::optional<CPLErr> read_cached_block(int column, int row, void* data);
+  // A program that reads pixel by pixel is served from GDAL's block cache: this band's, or its source's.
+  bool read_pinpoint(const RasterRequest& request);
+  void note_pinpoint_served(const RasterRequest& request);
   void settle_nodata();
   // GDAL's own mask of this kind over the cached bands, in the place of the source's. None if GDAL comes to another.
   GDALRasterBand* computed_mask(int flags, const GDALRasterBand* theirs);
@@ -107,6 +110,8 @@ class CachedBand final : public ProxyBandBase {
   std::shared_ptr<LayerReader> reader_;
   CacheDomain domain_;
   const GDALRasterBand* computed_mask_ = nullptr;  // the last that has been given out
+  std::int64_t pinpoints_served_ = 0;              // by the cache
+  GDALRasterBand* pinpoint_source_ = nullptr;      // once it has served one
   bool nodata_is_settled_ = false;
   bool scanning_ = false;
   std::optional<std::pair<int, int>> scanned_block_;

@@ -22,7 +22,7 @@ struct Format {
     bool keep_what_is_advised = false;
   };
 
-  // What GDAL keeps of this format without the plugin. Only the report's estimate rests on it.
+  // What GDAL keeps of this format without the plugin. The sizes and speeds serve only the report's estimate.
   struct Stock {
     enum class Blocks : std::uint8_t { kWholeChunks, kSingleLayers, kNone };
     Blocks in_block_cache = Blocks::kWholeChunks;  // when it reads bands

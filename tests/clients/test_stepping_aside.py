@@ -211,3 +211,20 @@ def test_windows_of_an_uncompressed_file_are_left_to_gdal_once_that_is_known(tmp
         taken.append(dataset.GetMetadataItem("CHUNK_LOADS", "RCACHE") is not None)
         del dataset
     assert taken == [False, True, False, False]
+
+
+@pytest.mark.parametrize("codec", ["DEFLATE", "NONE"])
+def test_reading_pixel_by_pixel_ends_up_in_gdals_block_cache(tmp_path, codec):
+    values = noise((256, 512), "int16")
+    path = write_tiff(tmp_path / "a.tif", values, f"COMPRESS={codec}", "TILED=YES")
+    settle()
+    band = (dataset := cached(f"RCACHE:{path}")).GetRasterBand(1)
+    corners = np.random.default_rng(0).integers((253, 509), size=(3000, 2)).tolist()
+    for y, x in corners:
+        assert np.array_equal(band.ReadAsArray(x, y, 3, 2, buf_type=gdal.GDT_Float64), values[y : y + 2, x : x + 3])
+    before = rcache.statistics().chunk_hits
+    assert [band.ReadAsArray(x, y, 1, 1).item() for y, x in corners] == [values[y, x] for y, x in corners]
+    assert rcache.statistics().chunk_hits == before
+    used = gdal.GetCacheUsed()
+    dataset.FlushCache()
+    assert used - gdal.GetCacheUsed() >= values.nbytes

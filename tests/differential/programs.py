@@ -290,6 +290,8 @@ class Author:
         for _ in range(2):
             insert("locks")
         if dice.chance(0.15):
+            insert("read_points", handle=0, band=dice.randrange(24), seed=dice.randrange(1000))
+        if dice.chance(0.15):
             insert("restore", first=1 + insert("hide", way=dice.pick("rename", "unlink")))
 
     def read_during_outage(self):

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 import re
 import shutil
 import time
@@ -393,6 +394,22 @@ class Session:
         self.threaded = True
         with ThreadPoolExecutor(len(bands)) as pool:
             return [data and zlib.crc32(data) for data in pool.map(lambda band: band.ReadRaster(*window), bands)]
+
+    def read_points(self, seed, **which):
+        """Enough small windows for the plugin to take that for a habit."""
+        band, dice = self._band(**which), random.Random(seed)
+        side, kind = (
+            min(dice.choice((1, 1, 4)), band.XSize, band.YSize),
+            dice.choice((0, gdal.GDT_Float64, gdal.GDT_Int16)),
+        )
+        checksum = 0
+        for _ in range(1500):
+            x, y = (dice.randrange(min(size - side + 1, 150)) for size in (band.XSize, band.YSize))
+            data = band.ReadRaster(x, y, side, side, buf_type=kind or band.DataType)
+            if data is None:
+                return None
+            checksum = zlib.crc32(data, checksum)
+        return checksum
 
     def toggle_chunk(self, number):
         """Takes a chunk of a Zarr array away, or puts it back."""

@@ -23,6 +23,7 @@ DECODING = {
     "read",
     "read_band",
     "read_as_every_type",
+    "read_points",
     "block",
     "checksum",
     "statistics",
