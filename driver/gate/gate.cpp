@@ -85,7 +85,7 @@ GDALDataset* open(GDALOpenInfo* info) {
     auto* const driver = static_cast<GDALDriver*>(driver_named(name));
     if (driver == nullptr || driver->pfnIdentify == nullptr || driver->pfnIdentify(info) == FALSE) continue;
     const bool on_disk = place_named_in(info->pszFilename) == Place::kDisk;
-    Meeting meeting = on_disk ? meet(info->pszFilename, stake) : Meeting();
+    Meeting meeting = on_disk ? meet(info->pszFilename, stake, (info->nOpenFlags & GDAL_OF_VECTOR) != 0) : Meeting();
     // Some drivers open more when they are the only one allowed, which they are only once the plugin has left the list.
     meeting.is_worth_taking |= info->papszAllowedDrivers != nullptr;
     return meeting.is_worth_taking || has_settings(*info) ? engine.open(*info, driver, meeting) : nullptr;

@@ -43,7 +43,7 @@ std::string_view without_slice(std::string_view name) {
 
 }  // namespace
 
-Meeting meet(const char* name, const Stake& stake) {
+Meeting meet(const char* name, const Stake& stake, bool shows_layers) {
   struct stat file{};
   const bool is_path = stat(name, &file) == 0;
   const std::array<std::int64_t, 5> numbers = {static_cast<std::int64_t>(file.st_dev),
@@ -52,9 +52,10 @@ Meeting meet(const char* name, const Stake& stake) {
   const std::string_view stamp(reinterpret_cast<const char*>(numbers.data()), sizeof numbers);
   const std::size_t identity = std::hash<std::string_view>()(is_path ? stamp : without_slice(name));
   if (!mark_is_new(identity)) {
-    std::atomic<std::size_t>& slot = useless_files[identity % useless_files.size()];
+    const std::size_t use = identity + (shows_layers ? 1 : 0);
+    std::atomic<std::size_t>& slot = useless_files[use % useless_files.size()];
     if (!S_ISREG(file.st_mode)) return {};
-    return {.is_worth_taking = slot != identity, .slot_of_the_useless = &slot, .identity = identity};
+    return {.is_worth_taking = slot != use, .slot_of_the_useless = &slot, .identity = use};
   }
   const std::int64_t size = S_ISREG(file.st_mode) ? file.st_size : Admission::kNever - 1;
   if (stake.is_cube()) {

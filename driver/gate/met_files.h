@@ -7,7 +7,8 @@
 namespace rcache {
 
 // Marks a file on a disk, or a subdataset of one, at the cost of one system call.
-Meeting meet(const char* name, const Stake& stake);
+// Opens that would show vector layers too can be useless where others are not.
+Meeting meet(const char* name, const Stake& stake, bool shows_layers);
 void forget_met_files();
 
 }  // namespace rcache

@@ -29,13 +29,14 @@ std::unique_ptr<GDALDataset> CachedDataset::open(OpenRequest request, const Form
     const Answer* const count = file->lazy_source() != nullptr ? file->lazy_source()->answer({kLayerCount}) : nullptr;
     return (count != nullptr ? count->code : file->dataset().GetLayerCount()) > 0;
   };
+  const bool is_for_vectors = format != nullptr && format->is_a_database && has_layers();
   if (format != nullptr && settings.allows(file->driver().GetDescription()) &&
-      (format->arrays.are_wrapped || !file->request().asks_for_arrays()) && !(format->is_a_database && has_layers())) {
+      (format->arrays.are_wrapped || !file->request().asks_for_arrays()) && !is_for_vectors) {
     return std::make_unique<CachedDataset>(file);
   }
   if (file->open_dataset() == nullptr) file->dataset();
-  report_passed_over(file->request().name,
-                     format != nullptr && format->is_a_database ? "it also holds vector layers" : kNotWrapped);
+  if (is_for_vectors) file->request().meeting.note_useless();
+  report_passed_over(file->request().name, is_for_vectors ? "it also holds vector layers" : kNotWrapped);
   return std::unique_ptr<GDALDataset>(file->release().release());
 }
 

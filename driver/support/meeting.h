@@ -23,7 +23,7 @@ struct Meeting {
   void note_no_gain() const {
     if (is_first && stake.is_cube()) ++*new_files_in_vain;
   }
-  // For a handle that closes after the source has served all of its reads, since the file is not compressed.
+  // For a handle whose source serves all of its reads, since the file is not compressed or has vector layers.
   void note_useless() const {
     if (slot_of_the_useless != nullptr) *slot_of_the_useless = identity;
   }
