@@ -288,8 +288,8 @@ Route route_hdf5(const SourceVariable& source, const RouteOptions& options) {
 const Format kNetcdfFormat = {
     .route = route_netcdf,
     .options_read_at_open =
-        "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180 GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK "
-        "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS GDAL_NETCDF_VERIFY_DIMS",
+        "GDAL_NETCDF_BOTTOMUP GDAL_NETCDF_CENTERLONG_180=YES GDAL_NETCDF_IGNORE_EQUALLY_SPACED_XY_CHECK=NO "
+        "GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS=NO GDAL_NETCDF_VERIFY_DIMS=YES",
     .opens_files_while_reading = true,
     .sidecars = Format::Sidecars::kLateForOverviews,
     .library_shares_file = Format::always,
