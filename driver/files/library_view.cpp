@@ -12,6 +12,12 @@
 #include "rcache/fork_gate.h"
 
 namespace rcache {
+namespace {
+
+// The plugin's own are closed on exec, and those of these libraries are not.
+bool may_be_a_librarys(int descriptor) { return fcntl(descriptor, F_GETFD) == 0; }
+
+}  // namespace
 
 LibraryView::LibraryView() {
   const int lowest = open("/", O_PATH | O_CLOEXEC);
@@ -38,7 +44,9 @@ bool LibraryView::holds_a_lock() const {
   return facts.contains("FLOCK");
 }
 
-bool LibraryView::holds_the_file(int descriptor) const { return FileStamp::of_descriptor(descriptor) == stamp_; }
+bool LibraryView::holds_the_file(int descriptor) const {
+  return FileStamp::of_descriptor(descriptor) == stamp_ && may_be_a_librarys(descriptor);
+}
 
 std::shared_ptr<LibraryView::Shared> LibraryView::join(const std::string& name, const FileStamp& stamp) {
   static std::mutex mutex;
@@ -64,8 +72,7 @@ Holders Holders::of(const FileStamp& file) {
     const std::optional<FileStamp> held = FileStamp::of_descriptor(descriptor);
     if (!held || held->device != file.device || held->inode != file.inode) continue;
     found.any_writes |= (fcntl(descriptor, F_GETFL) & O_ACCMODE) != O_RDONLY;
-    // The plugin's own are closed on exec, and libhdf5's are not.
-    found.any_is_a_library |= fcntl(descriptor, F_GETFD) == 0;
+    found.any_is_a_library |= may_be_a_librarys(descriptor);
   }
   return found;
 }

@@ -1,6 +1,5 @@
 #include "raw_file.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,12 +20,13 @@ std::size_t read_at(int descriptor, std::uint64_t offset, std::span<std::byte> t
 
 }  // namespace
 
-RawFile::RawFile(const FileVersion& version, RemoteRanges* remote)
+RawFile::RawFile(const FileVersion& version, RemoteRanges* remote, KeptDescriptor* kept)
     : version_(version), remote_(remote), size_(version.stamp.size) {
   const Place place = place_of(version.path);
   if (place == Place::kDisk) {
-    descriptor_ = open(version.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor_ < 0) throw UseSourceDriver("the file cannot be opened again", UseSourceDriver::Then::kFindNewRoute);
+    descriptor_ = kept != nullptr ? kept->open(version.path) : std::make_shared<const Descriptor>(version.path);
+    if (descriptor_->number < 0)
+      throw UseSourceDriver("the file cannot be opened again", UseSourceDriver::Then::kFindNewRoute);
   } else if (remote == nullptr) {
     file_ = VirtualFile::open(version);
   }
@@ -34,10 +34,6 @@ RawFile::RawFile(const FileVersion& version, RemoteRanges* remote)
     VSIStatBufL status{};
     size_ = VSIStatExL(version.path.c_str(), &status, VSI_STAT_SIZE_FLAG) == 0 ? status.st_size : 0;
   }
-}
-
-RawFile::~RawFile() {
-  if (descriptor_ >= 0) close(descriptor_);
 }
 
 std::size_t RawFile::read(std::uint64_t offset, std::span<std::byte> target) {
@@ -55,15 +51,15 @@ std::size_t RawFile::read_from_disk(std::uint64_t offset, std::span<std::byte> t
   const Range wanted{static_cast<std::int64_t>(offset), std::ssize(target)};
   const bool follows = std::exchange(next_offset_, offset + target.size()) == offset;
   if (follows && !buffered_.contains(wanted) && target.size() <= buffer_.size() / 4)
-    buffered_ = {wanted.start, static_cast<std::int64_t>(read_at(descriptor_, offset, buffer_))};
-  if (!buffered_.contains(wanted)) return read_at(descriptor_, offset, target);
+    buffered_ = {wanted.start, static_cast<std::int64_t>(read_at(descriptor_->number, offset, buffer_))};
+  if (!buffered_.contains(wanted)) return read_at(descriptor_->number, offset, target);
   std::copy_n(buffer_.begin() + (wanted.start - buffered_.start), wanted.count, target.begin());
   return target.size();
 }
 
 void RawFile::require_unchanged() const {
-  if (descriptor_ >= 0 ? FileStamp::of_descriptor(descriptor_) != version_.stamp
-                       : !version_.stamp.still_fits(version_.path)) {
+  if (descriptor_ ? FileStamp::of_descriptor(descriptor_->number) != version_.stamp
+                  : !version_.stamp.still_fits(version_.path)) {
     throw UseSourceDriver("the file has changed since it was opened", UseSourceDriver::Then::kFindNewRoute);
   }
   if (failed_) throw UseSourceDriver("the file could not be read");

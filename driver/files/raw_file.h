@@ -6,18 +6,18 @@
 #include <memory>
 #include <span>
 
+#include "kept_descriptor.h"
 #include "remote_ranges.h"
 
 namespace rcache {
 
-// A file that the plugin decodes itself, open for the length of one load. No descriptor is held between loads, so none
-// is left after close, shared with a forked child or taken from the program's allowance. A file on a disk is read
-// without GDAL, which would consult the environment.
+// A file that the plugin decodes itself, for the length of one load. A file on a disk is read without GDAL, which would
+// consult the environment, and without moving an offset that a forked child would share.
 class RawFile : Pinned {
  public:
-  // It reads through `remote`, if there is one. Throws UseSourceDriver if it cannot be opened.
-  explicit RawFile(const FileVersion& version, RemoteRanges* remote = nullptr);
-  ~RawFile();
+  // It reads through `remote` or `kept`, if there is one that suits the file. Throws UseSourceDriver if it cannot be
+  // opened.
+  explicit RawFile(const FileVersion& version, RemoteRanges* remote = nullptr, KeptDescriptor* kept = nullptr);
 
   std::int64_t size() const { return size_; }
   bool failed() const { return failed_; }
@@ -32,7 +32,7 @@ class RawFile : Pinned {
 
   const FileVersion& version_;
   // One of these three.
-  int descriptor_ = -1;
+  std::shared_ptr<const Descriptor> descriptor_;
   RemoteRanges* remote_;
   std::unique_ptr<VirtualFile> file_;
   std::int64_t size_;

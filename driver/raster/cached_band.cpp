@@ -112,7 +112,8 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
 
 GDALRasterBlock* CachedBand::locked_block(int column, int row) {
   const auto turn = wrappers_.take_turn();
-  GDALRasterBlock* block = nullptr;
+  GDALRasterBlock* block = reader_->is_bypassed() ? nullptr : TryGetLockedBlockRef(column, row);
+  if (block != nullptr) return block;
   const auto take = [&](GDALRasterBlock* found) { return (block = found) == nullptr ? CE_Failure : CE_None; };
   if (reader_->is_bypassed() ||
       !wrappers_.attempt().run([&] { return take(GDALRasterBand::GetLockedBlockRef(column, row)); })) {

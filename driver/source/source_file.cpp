@@ -17,7 +17,7 @@ namespace {
 
 // Further handles are opened under these as they were at the open, though no pixel depends on them.
 constexpr const char* kThreads = "GDAL_NUM_THREADS";
-constexpr const char* kSidecars = "GDAL_PAM_ENABLED";
+constexpr std::array kNeutralOptions = {kThreads, "GDAL_PAM_ENABLED", "GDAL_FORCE_CACHING"};
 constexpr auto kNetworkOptions =
     std::to_array<std::string_view>({"GDAL_HTTP", "GDAL_PROXY", "GDAL_DISABLE_READDIR", "CPL_", "VSI", "CURL_", "SSL_",
                                      "AWS_", "GS_", "GOOGLE_", "AZURE_", "OSS_", "SWIFT_", "OS_", "WEBHDFS_"});
@@ -30,6 +30,11 @@ std::string resolved(const std::string& path) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path, error);
   return error ? path : real.string();
+}
+
+CPLStringList without_neutral_ones(CPLStringList options) {
+  for (const char* const name : kNeutralOptions) options.SetNameValue(name, nullptr);
+  return options;
 }
 
 // Where they lie, since a driver may keep these lists to itself.
@@ -195,8 +200,7 @@ bool SourceFile::has_lost_its_credentials(bool is_read_directly) const {
 void SourceFile::note_format(const Format& format) {
   format_ = &format;
   options_at_open_ = options_named(format.options_read_at_open);
-  for (const char* const name : {kThreads, kSidecars})
-    options_at_open_.SetNameValue(name, CPLGetConfigOption(name, nullptr));
+  for (const char* const name : kNeutralOptions) options_at_open_.SetNameValue(name, CPLGetConfigOption(name, nullptr));
   note_files();
 }
 
@@ -223,12 +227,11 @@ void SourceFile::closed() {
 
 GDALDatasetUniquePtr SourceFile::open_again(bool for_loads) const {
   CPLStringList options = over_defaults(format_->options_read_at_open, options_at_open_);
-  if (for_loads) options.SetNameValue(kThreads, "1");
+  if (for_loads) options.SetNameValue(kThreads, "1").SetNameValue("GDAL_FORCE_CACHING", "NO");
   const ImposedOptions as_at_open(options);
   const ImposedOptions same_server(network_options_);
-  options.SetNameValue(kThreads, nullptr).SetNameValue(kSidecars, nullptr);
   // The name may be relative to a folder that the program has left since.
-  if (as_text(options_named(format_->options_read_at_open)) != as_text(options) ||
+  if (as_text(options_named(format_->options_read_at_open)) != as_text(without_neutral_ones(options)) ||
       (!url_.empty() && FileVersion::url_of(name_.path) != url_) ||
       DatasetName::parse(request_.name).stamp != name_.stamp) {
     throw UseSourceDriver("the source cannot be opened again as it was");
@@ -249,9 +252,8 @@ FileVersion SourceFile::version() const {
 }
 
 std::string SourceFile::decoder() const {
-  CPLStringList options(options_at_open_);
+  const CPLStringList options = without_neutral_ones(options_at_open_);
   CPLStringList open_options(request_.options);
-  options.SetNameValue(kThreads, nullptr).SetNameValue(kSidecars, nullptr);
   open_options.SetNameValue("NUM_THREADS", nullptr);
   return gdal_identity() + driver_->GetDescription() + (' ' + name_.prefix) + '\0' + as_text(options) + '\0' +
          as_text(open_options);

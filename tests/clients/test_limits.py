@@ -1,6 +1,8 @@
 """Absurd files, and a lack of memory or descriptors."""
 
+import ctypes
 import json
+import os
 import shutil
 import struct
 
@@ -9,7 +11,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from support import SANITIZED, SCENE, digest, noise, run, write_tiff
+from support import CUBE, SANITIZED, SCENE, cached, counting, digest, noise, run, settle, stock, write_tiff
 
 needs_address_limit = pytest.mark.skipif(SANITIZED, reason="the sanitizer reserves terabytes")
 MOST = 2**31 - 1
@@ -156,3 +158,17 @@ print(seen.hexdigest())
     for plugin in (False, True):
         result = run("-c", program, path, spare_mib, plugin=plugin, GDAL_CACHEMAX="16", RCACHE_THREADS="8")
         assert (result.stdout.strip(), result.stderr) == (digest(values), "")
+
+
+@pytest.mark.parametrize("path", [CUBE, SCENE], ids=["netcdf", "tiff"])
+def test_further_chunks_cost_no_further_open(tmp_path, path):
+    copy = shutil.copy(path, tmp_path)
+    settle()
+    dataset = cached(copy)
+    dataset.ReadRaster(0, 0, 1, 1, band_list=[1])
+    libc, opens = ctypes.CDLL(None), 0x20
+    with os.fdopen(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events, counting() as counts:
+        assert libc.inotify_add_watch(events.fileno(), os.fsencode(copy), opens) >= 0
+        assert dataset.ReadRaster() == stock(path).ReadRaster()
+        assert events.read(4096) is None
+    assert counts.loads >= 5

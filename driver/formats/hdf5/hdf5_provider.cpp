@@ -49,7 +49,7 @@ void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
   std::erase_if(origins,
                 [this](const auto& origin) { return variable_->known_address(number_of(origin)).has_value(); });
   if (origins.empty()) return;
-  RawFile file(version_, remote_.get());
+  RawFile file(version_, remote_.get(), &descriptor_);
   const std::scoped_lock lock(mutex_);
   Hdf5Session session(file);
   open_dataset(session);
@@ -70,7 +70,7 @@ void Hdf5Provider::locate_together(std::vector<std::vector<hsize_t>> origins) {
 
 void Hdf5Provider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
-  RawFile file(version_, remote_.get());
+  RawFile file(version_, remote_.get(), &descriptor_);
   const ChunkAddress address = address_of(file, origin_of(chunk));
   const bool present = address.size > 0;
   if (present && !address.lies_within(file.size())) throw DamagedChunk("it lies beyond the end of the file");

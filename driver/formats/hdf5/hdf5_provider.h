@@ -45,6 +45,7 @@ class Hdf5Provider final : public PartProvider {
   const FileVersion version_;
   const std::shared_ptr<Hdf5Variable> variable_;
   const std::unique_ptr<RemoteRanges> remote_;
+  KeptDescriptor descriptor_;
   std::atomic<bool> dataset_is_open_ = false;  // opening it makes libhdf5 read the environment
   std::mutex mutex_;                           // guards all below
   std::optional<ChunkTable::Reservation> library_memory_;

@@ -21,7 +21,7 @@ void TiffProvider::expect(const ChunkGrid& grid, std::span<const std::int64_t> c
   for (std::size_t number = 0; number < chunks.size(); ++number) {
     const ChunkRegion chunk = grid.region_of(chunks[number]);
     const Range block_rows = blocks_.rows().chunks_of(chunk.rows());
-    RawFile file(image_.file, remote_.get());
+    RawFile file(image_.file, remote_.get(), &descriptor_);
     decoders_.with([&](TiffDirectory& decoder) {
       for (std::int64_t row = block_rows.start; row < block_rows.end(); ++row) {
         const Range extent =
@@ -37,7 +37,7 @@ void TiffProvider::expect(const ChunkGrid& grid, std::span<const std::int64_t> c
 
 void TiffProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk, const Box& part,
                              std::span<std::byte> target) {
-  RawFile file(image_.file, remote_.get());
+  RawFile file(image_.file, remote_.get(), &descriptor_);
   decoders_.with([&](TiffDirectory& decoder) {
     const bool decoded = decode(decoder, file, chunk, part, target.data());
     file.require_unchanged();
@@ -45,8 +45,8 @@ void TiffProvider::read_part(const ChunkGrid& /*grid*/, const ChunkRegion& chunk
   });
 }
 
-std::unique_ptr<TiffDirectory> TiffProvider::open_decoder() const {
-  RawFile file(image_.file, remote_.get());
+std::unique_ptr<TiffDirectory> TiffProvider::open_decoder() {
+  RawFile file(image_.file, remote_.get(), &descriptor_);
   auto decoder = std::make_unique<TiffDirectory>(file, image_.directory);
   file.require_unchanged();
   return decoder;

@@ -38,7 +38,7 @@ class TiffProvider final : public PartProvider {
   void expect(const ChunkGrid& grid, std::span<const std::int64_t> chunks, std::size_t needed) override;
 
  private:
-  std::unique_ptr<TiffDirectory> open_decoder() const;
+  std::unique_ptr<TiffDirectory> open_decoder();
   std::uint32_t block_number(const ChunkRegion& chunk, std::int64_t row, std::int64_t column) const;
   bool decode(TiffDirectory& decoder, RawFile& file, const ChunkRegion& chunk, const Box& part,
               std::byte* target) const;
@@ -46,6 +46,7 @@ class TiffProvider final : public PartProvider {
   const Image image_;
   const ChunkGrid blocks_;
   const std::unique_ptr<RemoteRanges> remote_;
+  KeptDescriptor descriptor_;
   HandlePool<std::unique_ptr<TiffDirectory>> decoders_;
 };
 
