@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 #include <limits>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -50,7 +51,7 @@ std::int64_t shortage_in_groups(const fs::path& top, fs::path group, const Group
 
 }  // namespace
 
-std::int64_t memory_shortage(const fs::path& root) {
+std::int64_t memory_shortage(const fs::path& root) try {
   const std::int64_t machine = 1024 * number_named("MemTotal:", root / "proc/meminfo");
   const std::int64_t available = 1024 * number_named("MemAvailable:", root / "proc/meminfo");
   std::int64_t shortage = std::max<std::int64_t>(reserve_of(machine) - available, 0);
@@ -64,6 +65,8 @@ std::int64_t memory_shortage(const fs::path& root) {
     }
   }
   return shortage;
+} catch (const std::bad_alloc&) {
+  return std::numeric_limits<std::int64_t>::max();
 }
 
 }  // namespace rcache

@@ -36,10 +36,10 @@ std::optional<std::string> holder_of(const SourceVariable& source) {
 }
 
 // GDAL's file list leaves out one that has been removed since the driver opened it.
-bool has_lost_a_sidecar(const SourceVariable& source) {
+bool has_lost_a_file_of_its_mask(const SourceVariable& source) {
   const auto has_gone = [](const std::string& name) { return !name.empty() && !DatasetName::parse(name).stamp; };
-  return has_gone(source.container) ||
-         (source.path.passes_a_mask() && has_gone(mask_file_of(*source.file).value_or("")));
+  return source.path.passes_a_mask() &&
+         (has_gone(source.container) || has_gone(mask_file_of(*source.file).value_or("")));
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ Route Route::cached(const SourceVariable& source, bool depends_on_sidecars) {
     file.spare_handles().with([&](GDALDataset& spare) {
       if (!source.twins_in(spare).empty()) sidecars = file.sidecars(spare);
     });
-  } else if (!has_lost_a_sidecar(source)) {
+  } else if (!has_lost_a_file_of_its_mask(source)) {
     sidecars = file.sidecars(file.dataset());
   }
   if (!sidecars) return for_one_handle(source);

@@ -3,7 +3,7 @@
 import pytest
 from osgeo import gdal
 
-from support import GDAL_VERSION, OF_INTERNAL, cached, digest, noise, run, settle, stock, write_tiff
+from support import GDAL_VERSION, OF_INTERNAL, cached, counting, digest, noise, run, settle, stock, write_tiff
 
 
 @pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="this GDAL has no AddOverviews")
@@ -68,3 +68,20 @@ def test_reading_an_hfa_overview_leaves_the_search_for_a_mask_file_for_later(tmp
     assert len({digest(dataset.GetRasterBand(1).GetOverview(0).ReadRaster()) for dataset in handles}) == 1
     stock(path).CreateMaskBand(gdal.GMF_PER_DATASET)
     assert [dataset.GetRasterBand(1).GetMaskFlags() for dataset in handles] == [gdal.GMF_PER_DATASET] * 2
+
+
+def test_handles_share_the_thumbnail_of_a_jpeg(tmp_path):
+    source = write_tiff(tmp_path / "a.tif", noise((3, 2000, 3000)))
+    gdal.Translate(path := str(tmp_path / "a.jpg"), str(source), creationOptions=["EXIF_THUMBNAIL=YES"])
+    settle()
+
+    def thumbnail(dataset):
+        band = dataset.GetRasterBand(1)
+        return band.GetOverview(band.GetOverviewCount() - 1).ReadRaster()
+
+    expected = thumbnail(stock(path))
+    assert len(expected) == 128 * 85
+    for loads in (1, 0):
+        with counting() as counts:
+            assert thumbnail(cached(path)) == expected
+        assert counts.loads == loads
