@@ -143,12 +143,10 @@ bool CachedBand::read_pinpoint(const RasterRequest& request) {
          (pinpoint_source_ != nullptr && wrappers_.file().is_trusted() && copy_from_blocks(*pinpoint_source_, request));
 }
 
-// Only where stock GDAL would have the block there too, and so would not notice later changes either.
 void CachedBand::note_pinpoint_served(const RasterRequest& request) {
   const Range rows = GridAxis{nRasterYSize, nBlockYSize}.chunks_of(request.rows);
   const std::int64_t bytes = std::int64_t{nBlockXSize} * nBlockYSize * GDALGetDataTypeSizeBytes(eDataType);
-  if (reader_->source().format->stock.in_block_cache == Format::Stock::Blocks::kNone ||
-      !Admission::copies_blocks_for_pinpoints(++pinpoints_served_, bytes * rows.count, GDALGetCacheUsed64(),
+  if (!Admission::copies_blocks_for_pinpoints(++pinpoints_served_, bytes * rows.count, GDALGetCacheUsed64(),
                                               GDALGetCacheMax64())) {
     return;
   }
@@ -164,7 +162,9 @@ CPLErr CachedBand::IRasterIO(GDALRWFlag direction, int x, int y, int width, int 
                              GDALRasterIOExtraArg* extra) {
   const RasterRequest request{{x, width},  {y, height}, data, buffer_width, buffer_height, type,
                               pixel_space, line_space,  0,    extra};
-  const bool is_pinpoint = direction == GF_Read && is_a_pinpoint(request, eDataType);
+  // Only where stock GDAL serves those from blocks too, and so would not notice later changes either.
+  const bool is_pinpoint = direction == GF_Read && is_a_pinpoint(request, eDataType) &&
+                           reader_->source().format->stock.in_block_cache != Format::Stock::Blocks::kNone;
   if (is_pinpoint && read_pinpoint(request)) return CE_None;
   const auto turn = wrappers_.take_turn();
   // Calls one of GDAL's methods that take these arguments.
