@@ -37,7 +37,7 @@ class Wrappers : Pinned {
   };
 
   // Threads that share a handle take turns at reading. GDAL does not promise that they may share one, but programs get
-  // away with it where the driver has a lock of its own, as those for netCDF and HDF5 have.
+  // away with it where the driver has a lock of its own, as the one for netCDF has.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> take_turn() { return std::unique_lock(turn_); }
 
   SourceFile& file() const { return *file_; }

@@ -120,7 +120,7 @@ for _ in range(2):
 
 @pytest.mark.parametrize("name", ["{}", 'HDF5:"{}"://temperature'], ids=["netcdf", "hdf5"])
 def test_threads_that_share_a_handle_can_read_a_band_each(large, name):
-    """Stock GDAL's drivers for these formats have a lock."""
+    """Programs get away with that under stock GDAL's netCDF driver, which has a lock."""
     program = """
 import sys, zlib, rcache
 from concurrent.futures import ThreadPoolExecutor
@@ -132,11 +132,11 @@ for round in range(12):
     if round % 3 == 0 and gdal.GetDriverByName("RCACHE"):
         rcache.clear()
     dataset = gdal.Open(sys.argv[1])
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(int(sys.argv[2])) as pool:
         print(list(pool.map(read, range(1, 9))))
 """
     arguments = ("-c", program, name.format(large[0]))
-    assert run(*arguments).stdout == run(*arguments, plugin=False).stdout
+    assert run(*arguments, 8).stdout == run(*arguments, 1, plugin=False).stdout
 
 
 @pytest.mark.parametrize("ending", ["", "del handles", "import ctypes; ctypes.CDLL(None).exit(0)"])

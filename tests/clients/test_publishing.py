@@ -10,6 +10,7 @@ from osgeo import gdal
 
 import rcache
 from support import (
+    GDAL_VERSION,
     cached,
     configured,
     digest,
@@ -168,6 +169,7 @@ def test_hdf5_under_a_name_for_which_the_library_shows_an_older_file(tmp_path, m
     assert cached(name).ReadRaster() == noise((40, 40), seed=2).tobytes()
 
 
+@pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="older GDAL may give such an overview no mask")
 def test_the_mask_of_an_overview_whose_mask_file_has_been_removed(tmp_path, opener):
     path = write_tiff(tmp_path / "a.tif", noise(SHAPE), "COMPRESS=DEFLATE", "TILED=YES")
     with configured(GDAL_TIFF_INTERNAL_MASK="NO"):

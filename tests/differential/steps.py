@@ -387,7 +387,7 @@ class Session:
     def read_on_threads(self, handle, window=None):
         """A band for each thread, where the driver has a lock that makes this work."""
         dataset = self._dataset(handle)
-        if dataset.GetDriver().ShortName not in ("netCDF", "HDF5Image"):
+        if not is_of_netcdf_driver(dataset):
             raise NoHandleError
         bands = [dataset.GetRasterBand(number + 1) for number in range(min(dataset.RasterCount, 6))]
         window = self._window(bands[0], window)
