@@ -8,6 +8,7 @@ import oracle
 import programs
 import samples
 import steps
+from file_steps import set_times
 from forks import Forks
 from server import Behaviour
 
@@ -86,7 +87,7 @@ class Trial:
         if self.case.place == "zip":
             return "/vsizip/" + shutil.make_archive(work, "zip", work)
         if self.case.place == "server":
-            steps.set_times(work, LONG_AGO)
+            set_times(work, LONG_AGO)
             self.server.begin(work, behaviour)
             return self.server.url
         return str(work)
