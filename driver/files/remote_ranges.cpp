@@ -189,7 +189,8 @@ std::size_t RemoteRanges::read(std::uint64_t offset, std::span<std::byte> target
     for (int attempt = 0; count < target.size() && on_owner_thread() && server_.is_crowded(); ++attempt) {
       server_.note_refusal();
       if (plan_) plan_->helpers.stop();
-      if (!Server::pause(attempt)) break;
+      if (attempt > Server::kLongerPauses) break;
+      Server::pause(attempt);
       from_any_thread(read_alone);
     }
   } catch (const std::exception&) {

@@ -2,6 +2,7 @@
 
 #include <cpl_conv.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -19,7 +20,6 @@ constexpr auto kTimeAlone = 5min;
 constexpr auto kTimeCrowded = 5s;
 constexpr const char* kSecondsOfPatience = "3";
 constexpr auto kFirstPause = 50ms;
-constexpr int kMostPauses = 5;
 
 // A burst of connections overflows a small server's queue, and each that is dropped costs a second.
 void wait_for_turn_to_connect() {
@@ -66,12 +66,12 @@ bool Server::bears_company() const { return Clock::now() >= alone_until_.load();
 
 void Server::note_refusal() { alone_until_ = Clock::now() + kTimeAlone; }
 
+bool Server::has_had_other_credentials() const { return Clock::now() < in_doubt_until_.load(); }
+
+void Server::note_other_credentials() { in_doubt_until_ = Clock::now() + kTimeAlone; }
+
 bool Server::is_crowded() const { return visits_ > 0 || Clock::now() < crowded_until_.load(); }
 
-bool Server::pause(int attempt) {
-  if (attempt >= kMostPauses) return false;
-  std::this_thread::sleep_for(kFirstPause * (1 << attempt));
-  return true;
-}
+void Server::pause(int attempt) { std::this_thread::sleep_for(kFirstPause * (1 << std::min(attempt, kLongerPauses))); }
 
 }  // namespace rcache

@@ -31,10 +31,14 @@ class Server {
   // False for some minutes after it has refused a request.
   bool bears_company() const;
   void note_refusal();
+  // True for as long after a handle has sent it other credentials than those of its open.
+  bool has_had_other_credentials() const;
+  void note_other_credentials();
   // Whether helpers may be the cause of a refusal.
   bool is_crowded() const;
-  // Gives it time to recover: longer at each attempt, from 0. False if there have been enough of those.
-  static bool pause(int attempt);
+  // Gives it time to recover: longer at each attempt, from 0 to this one.
+  static constexpr int kLongerPauses = 4;
+  static void pause(int attempt);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -42,6 +46,7 @@ class Server {
   std::atomic<int> visits_ = 0;
   std::atomic<Clock::time_point> crowded_until_;
   std::atomic<Clock::time_point> alone_until_;
+  std::atomic<Clock::time_point> in_doubt_until_;
 };
 
 }  // namespace rcache

@@ -44,7 +44,8 @@ struct Format {
   bool decoding_may_change_nodata = false;  // needs a late option
   bool keeps_what_it_decodes = false;       // outside GDAL's block cache
   bool opens_files_while_reading = false;   // with the credentials of that moment
-  bool takes_over_gdals_file = false;       // and opens none by its name until it is read from
+  bool has_a_file_for_each_chunk = false;
+  bool takes_over_gdals_file = false;  // and opens none by its name until it is read from
   bool reads_vendors_files_at_open = false;
   bool embeds_a_dataset = false;  // which resamples and works out statistics in its own way
   // Its overviews lie in its own file, absent tiles show the nodata value, and its vector layers are not wrapped.

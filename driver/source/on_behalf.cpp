@@ -32,6 +32,9 @@ bool forget_changes(GDALPamDataset* dataset) {
   return (flags & GPF_DIRTY) != 0;
 }
 
+// Asking for any other item would make the GRIB driver add metadata, which it then saves.
+bool has_statistics(GDALRasterBand& band) { return band.GetMetadataItem("STATISTICS_MINIMUM") != nullptr; }
+
 void copy_statistics(GDALRasterBand& from, GDALRasterBand& to) {
   for (const char* const name : {"APPROXIMATE", "MINIMUM", "MAXIMUM", "MEAN", "STDDEV", "VALID_PERCENT"}) {
     const std::string item = std::string("STATISTICS_") + name;
@@ -59,12 +62,13 @@ CPLErr on_behalf_of(GDALRasterBand& own, GDALRasterBand& stand_in, const std::fu
   GDALRasterBandPamInfo* ours = saved_by(own);
   GDALRasterBandPamInfo* theirs = saved_by(stand_in);
   if (ours == nullptr || theirs == nullptr) ours = theirs = &none;
-  copy_statistics(own, stand_in);
+  if (has_statistics(own) || has_statistics(stand_in)) copy_statistics(own, stand_in);
   forget_changes(theirs->poParentDS);
   std::swap(ours->psSavedHistograms, theirs->psSavedHistograms);
   const CPLErr result = work();
   std::swap(ours->psSavedHistograms, theirs->psSavedHistograms);
-  copy_statistics(stand_in, own);
+  // A band without a valid pixel fails, and saves that share alone.
+  if (has_statistics(stand_in) || result != CE_None) copy_statistics(stand_in, own);
   if (forget_changes(theirs->poParentDS) && ours->poParentDS != nullptr) ours->poParentDS->MarkPamDirty();
   return result;
 }

@@ -192,9 +192,13 @@ bool SourceFile::has_seen_every_byte() const {
 bool SourceFile::has_lost_its_credentials(bool is_read_directly) const {
   if (url_.empty() || (kFilesKeepTheirHttpHeaders && (is_read_directly || !format_->opens_files_while_reading)))
     return false;
-  return std::ranges::any_of(kCredentials, [this](const char* name) {
+  const bool are_others = std::ranges::any_of(kCredentials, [this](const char* name) {
     return std::strcmp(CPLGetConfigOption(name, ""), network_options_.FetchNameValueDef(name, "")) != 0;
   });
+  if (!format_->has_a_file_for_each_chunk) return are_others;
+  // GDAL then shows the chunks that it has been refused as absent to every handle.
+  if (are_others) server()->note_other_credentials();
+  return server()->has_had_other_credentials();
 }
 
 void SourceFile::note_format(const Format& format) {

@@ -73,7 +73,8 @@ class SourceFile : Pinned {
   bool open_raised_messages() const { return open_raised_messages_; }
   // False if a download may have failed without a message, so that the source may be telling less than there is.
   bool has_seen_every_byte() const;
-  // Whether a load would now send other credentials than those with which the source has been opened.
+  // Whether a load would now send other credentials than those with which the source has been opened, or meet what
+  // GDAL remembers of such loads.
   bool has_lost_its_credentials(bool is_read_directly) const;
   double seconds_to_open() const { return seconds_to_open_; }
   // One of the format's options as it was at the open, or GDAL_NUM_THREADS. None if it was not set.

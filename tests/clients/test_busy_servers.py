@@ -102,6 +102,30 @@ def test_an_outage_that_a_driver_keeps_quiet_about_spoils_no_later_read(tmp_path
     assert seen == [true_pixels(files, f"@/{name}")] * 2
 
 
+@pytest.mark.parametrize("threads", ["1", "8"])
+def test_zarr_chunks_that_were_refused_come_back_on_the_same_handle(files, configure, opener, threads):
+    """The driver takes them for absent until GDAL is told to forget that. Those before the outage stay readable."""
+    configure(RCACHE_THREADS=threads)
+    name, first_chunk = READS["Zarr"][0], (0, 0, 200, 200)
+    with FaultyServer(files) as server, listening() as messages:
+        dataset = opener(name.replace("@", server.url))
+        dataset.ReadRaster(600, 600, 9, 9)
+        answered = []
+
+        def lasting_outage(handler):
+            answered.append(handler.path)
+            return None if answered.count(handler.path) == len(answered) else 503
+
+        server.refusal = lasting_outage
+        during = dataset.ReadAsArray(0, 0, 768, 400)
+        assert digest(during[:200, :200].tobytes()) == true_pixels(files, name, *first_chunk)
+        assert not during[200:].any()
+        server.refusal = lambda _handler: None
+        gdal.VSICurlClearCache()
+        assert digest(dataset.ReadRaster()) == true_pixels(files, name)
+    assert messages == []
+
+
 @pytest.mark.parametrize("prefix", ["", "RCACHE:"])
 def test_what_the_webp_driver_makes_of_a_failed_download_is_not_kept(tmp_path, files, configure, prefix):
     """It decodes whatever its buffer holds, without a word."""

@@ -121,6 +121,23 @@ def test_a_driver_that_opens_files_as_it_reads_loses_the_headers_of_the_open(tmp
         assert read(cached, f"{server.url}/{name}") == read(stock, f"{server.url}/{name}")
 
 
+def test_zarr_chunks_that_were_refused_for_lost_headers_stay_absent_to_the_next_handle(tmp_path, configure):
+    configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", RCACHE_THREADS="4")
+    gdal.Translate(str(tmp_path / "a.zarr"), scene(512, 512, 1, gdal.GDT_Byte), options="-of Zarr -co BLOCKSIZE=128,128")
+
+    def read(opener, name):
+        gdal.VSICurlClearCache()
+        with configured(GDAL_HTTP_HEADERS="Authorization: Bearer secret"):
+            dataset = opener(name)
+        dataset.ReadRaster(0, 256, 512, 256)
+        with configured(GDAL_HTTP_HEADERS="Authorization: Bearer secret"):
+            return digest(opener(name).ReadRaster())
+
+    with FaultyServer(tmp_path) as server:
+        server.token = "secret"
+        assert read(cached, f'ZARR:"{server.url}/a.zarr"') == read(stock, f'ZARR:"{server.url}/a.zarr"')
+
+
 @pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="older GDAL waits for ever for a page that it could not fetch")
 def test_a_netcdf_driver_that_has_lost_its_headers_can_still_tell_which_way_is_up(tmp_path, configure, capfd):
     """Without coordinates, the plugin compares a row from the middle with the driver's."""
@@ -179,6 +196,21 @@ def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
         dataset.GetRasterBand(3).GetHistogram(approx_ok=False)
         rcache.clear()
         assert digest(dataset.ReadRaster()) == digest(first)
+
+
+def test_a_histogram_under_other_grib_units_saves_what_stock_gdal_saves(tmp_path):
+    gdal.Translate(str(path := tmp_path / "a.grb2"), scene(20, 30, 3, gdal.GDT_Float32), creationOptions=TEMPERATURE)
+    settle()
+
+    def saved(opener):
+        dataset = opener(path)
+        dataset.GetRasterBand(2).ReadRaster()
+        with configured(GRIB_NORMALIZE_UNITS="NO"):
+            dataset.GetRasterBand(3).GetHistogram(approx_ok=True)
+        dataset = None
+        return sorted(path.with_suffix(".grb2.aux.xml").rename(tmp_path / "saved").read_text().splitlines())
+
+    assert saved(cached) == saved(stock)
 
 
 def test_mask_has_the_values_of_the_time_when_the_handle_found_it(tmp_path, opener):

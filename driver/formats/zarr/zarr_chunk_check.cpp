@@ -1,11 +1,14 @@
+#include "zarr_chunk_check.h"
+
 #include <cpl_vsi_error.h>
 #include <cpl_vsi_virtual.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "gdal_versions.h"
 #include "quiet_errors.h"
-#include "zarr_layout.h"
+#include "rcache/fork_gate.h"
 
 namespace rcache {
 namespace {
@@ -20,7 +23,7 @@ bool driver_finds(const std::string& name) {
 }
 
 // A bucket that may not be listed answers 403 for what it lacks.
-bool server_lacks(const std::string& name) {
+bool is_absent(const std::string& name) {
   const QuietErrors quiet;
   VSIErrorReset();
   CSLDestroy(VSIGetFileMetadata(name.c_str(), "HEADERS", nullptr));
@@ -64,9 +67,25 @@ std::vector<std::string> ZarrChunkCheck::possible_names(const Extents& offsets) 
   return names;
 }
 
-bool ZarrChunkCheck::confirms_fill(const Extents& offsets) {
-  const std::vector<std::string> names = possible_names(offsets);
-  return std::ranges::any_of(names, driver_finds) || std::ranges::all_of(names, server_lacks);
+bool ZarrChunkCheck::notes_as_missing(const ChunkRegion& chunk) {
+  const bool is_missing = std::ranges::none_of(possible_names(chunk.offsets), driver_finds);
+  const std::scoped_lock lock(mutex_);
+  if (is_missing) missing_.insert(chunk.index);
+  if (!is_missing) missing_.erase(chunk.index);
+  return is_missing;
+}
+
+bool ZarrChunkCheck::is_still_missing(const ChunkGrid& grid, std::int64_t index) {
+  const ForkGate::Pass pass;
+  std::unique_lock lock(mutex_);
+  const bool was_the_last = std::exchange(last_asked_, index) == index;
+  if (!missing_.contains(index)) return false;
+  lock.unlock();
+  return was_the_last || notes_as_missing(grid.region_of(index));
+}
+
+bool ZarrChunkCheck::server_lacks(const Extents& offsets) {
+  return std::ranges::all_of(possible_names(offsets), is_absent);
 }
 
 void ZarrChunkCheck::forget(const Extents& offsets) {

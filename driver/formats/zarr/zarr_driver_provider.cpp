@@ -97,8 +97,17 @@ void ZarrDriverProvider::read_with(Handle& handle, const ChunkRegion& chunk, con
       throw UseSourceDriver("a chunk's file has changed while it was read");
   }
   if (!mostly_waits()) return;
-  if (!is_all_fill(*handle.array, target)) return check_.note_present(chunk.offsets);
-  if (server()->is_crowded() && !check_.confirms_fill(chunk.offsets)) throw DriverTrouble();
+  const bool is_fill = is_all_fill(*handle.array, target);
+  if (!is_fill) check_.note_present(chunk.offsets);
+  const bool is_missing = is_fill && check_.notes_as_missing(chunk);
+  if (is_missing && server()->is_crowded() && !check_.server_lacks(chunk.offsets)) throw DriverTrouble();
+  versions_.note_loaded(chunk.index, is_missing ? ZarrVersions::kAbsent : 0);
+  if (is_missing) handle.last_version = ~version;  // so that it is not shown again from the array's own memory
+}
+
+std::uint64_t ZarrDriverProvider::chunk_version(const ChunkGrid& grid, std::int64_t index) {
+  if (!remote()) return versions_.to_ask_for(grid, index);
+  return on_owner_thread() && check_.is_still_missing(grid, index) ? ZarrVersions::kAbsent : 0;
 }
 
 void ZarrDriverProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
@@ -111,11 +120,12 @@ void ZarrDriverProvider::read_part(const ChunkGrid& grid, const ChunkRegion& chu
       has_read_ = true;
       return;
     } catch (const DriverTrouble&) {
-      // If helpers may have provoked it, they leave, and the handle's thread asks again.
+      // If helpers may have provoked it, they leave, and the handle's thread asks again until they are long gone.
       if (!mostly_waits() || !server()->is_crowded()) throw;
       server()->note_refusal();
       check_.forget(chunk.offsets);
-      if (!on_owner_thread() || !Server::pause(attempt)) throw;
+      if (!on_owner_thread()) throw;
+      Server::pause(attempt);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "array_provider.h"
+#include "zarr_chunk_check.h"
 #include "zarr_versions.h"
 
 namespace rcache {
@@ -31,11 +32,9 @@ class ZarrDriverProvider final : public DriverCaller {
   VariableDescriptor describe(const std::string& /*variable*/) override { return facts().stored; }
   void read_part(const ChunkGrid& grid, const ChunkRegion& chunk, const Box& part,
                  std::span<std::byte> target) override;
-  std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override {
-    return remote() ? 0 : versions_.to_ask_for(grid, index);
-  }
+  std::uint64_t chunk_version(const ChunkGrid& grid, std::int64_t index) override;
   std::uint64_t confirm(const ChunkGrid& grid, std::int64_t index, std::uint64_t /*version*/) override {
-    return DriverCaller::confirm(grid, index, remote() ? 0 : ZarrVersions::last_loaded());
+    return DriverCaller::confirm(grid, index, remote() && !mostly_waits() ? 0 : ZarrVersions::last_loaded());
   }
   // The first read looks for further files, and GDAL then remembers the answers for the other threads.
   int concurrency() const override { return remote() && !has_read_ ? 1 : most_handles(); }

@@ -125,6 +125,7 @@ Route route_zarr(const SourceVariable& source, const RouteOptions& options) {
 
 const Format kZarrFormat = {.route = route_zarr,
                             .opens_files_while_reading = true,
+                            .has_a_file_for_each_chunk = true,
                             .arrays = {.are_wrapped = true, .keep_what_is_advised = true},
                             .stock = {Format::Stock::Blocks::kNone, 0, 120}};
 
