@@ -301,6 +301,18 @@ class Author:
             for _ in range(self.dice.randint(1, 3)):
                 self.add("read", handle=handle, window=self.window())
 
+    def end_outage(self, keeps_handles):
+        if not keeps_handles:
+            self.close_all()
+        self.add("end_outage")
+        if keeps_handles:
+            self.read_all_handles()
+            self.close_all()
+
+    def read_all_handles(self):
+        for handle in sorted(self.handles):
+            self.add("read", handle=handle)
+
     def look_afresh(self):
         """Finds what the steps before left in the cache."""
         self.open(0, plain=True)
@@ -359,6 +371,9 @@ class ArrayAuthor(Author):
         for _ in range(self.dice.randint(1, 3)):
             self.add("read_array", handle=self.ARRAYS[0], block=self.dice.randrange(10**6))
 
+    def read_all_handles(self):
+        self.add("read_array", handle=self.ARRAYS[0])
+
     def look_afresh(self):
         self.open_array(self.ARRAYS[0], plain=True)
         self.add("read_array", handle=self.ARRAYS[0])
@@ -408,8 +423,7 @@ def draw(seed, sample):
         first.add("pause")
     if server and server.fails_at:
         first.read_during_outage()
-        first.close_all()
-        first.add("end_outage")
+        first.end_outage(keeps_handles=Dice(f"{seed} outlives").chance(0.5))
     else:
         may_change = place == "disk" or (server and server.is_well())
         program = first.reopen if Dice(f"{seed} reopen").chance(0.3) and not (server and server.token) else first.wander
