@@ -104,7 +104,8 @@ CPLErr CachedBand::IReadBlock(int column, int row, void* data) {
   }
   if (const auto result = read_cached_block(column, row, data)) return *result;
   // Stock GDAL's ReadBlock decodes afresh, which shows only where the driver has something to say.
-  const bool may_be_kept = bForceCachedIO != FALSE || (reader_->has_stood_aside() && wrappers_.file().is_trusted());
+  const bool may_fill_a_block = bForceCachedIO != FALSE && !(kBandsChooseTheirBlocks && reader_->is_bypassed());
+  const bool may_be_kept = may_fill_a_block || (reader_->has_stood_aside() && wrappers_.file().is_trusted());
   return by_driver([&](GDALRasterBand& theirs) {
     return may_be_kept && get_block(theirs, column, row, data) ? CE_None : theirs.ReadBlock(column, row, data);
   });
@@ -118,6 +119,8 @@ GDALRasterBlock* CachedBand::locked_block(int column, int row) {
   if (reader_->is_bypassed() ||
       !wrappers_.attempt().run([&] { return take(GDALRasterBand::GetLockedBlockRef(column, row)); })) {
     by_driver([&](GDALRasterBand& theirs) { return take(theirs.GetLockedBlockRef(column, row)); });
+  } else if (block != nullptr && reader_->is_bypassed()) {
+    put_block(source(), column, row, block->GetDataRef());  // where it is looked for from now on
   }
   return block;
 }

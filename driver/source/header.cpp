@@ -50,6 +50,7 @@ void Header::save(ChunkStore& store, const ChunkStore::Key& key) {
   constexpr std::int64_t kSmall = 256 << 10;
   const ForkGate::Pass pass;
   const std::scoped_lock lock(mutex_);
+  if (has_caused_messages) return;
   if (bytes_ <= bytes_in_store_ + (bytes_in_store_ > kSmall ? bytes_in_store_ / 8 : 0)) return;
   bytes_in_store_ = bytes_;
   store.put(key, HeaderRecord::write(seconds_to_open, answers_));

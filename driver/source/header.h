@@ -35,7 +35,8 @@ class Header {
   void save(ChunkStore& store, const ChunkStore::Key& key);
 
   std::atomic<double> seconds_to_open = 0;
-  std::atomic<int> opens_for_a_band = 0;  // that a question about a single band has caused
+  std::atomic<bool> has_caused_messages = false;  // GDAL gives some once in each process, so it stays in this one
+  std::atomic<int> opens_for_a_band = 0;          // that a question about a single band has caused
 
  private:
   const Answer& add(const std::string& question, Answer answer);

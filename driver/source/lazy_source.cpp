@@ -120,6 +120,7 @@ const Layout* LazySource::recall_layout() {
 }
 
 bool LazySource::keep_layout() {
+  if (file_.open_raised_messages()) header_->has_caused_messages = true;
   if (file_.open_raised_messages() || !file_.has_seen_every_byte() ||
       (file_.library_view() != nullptr && !file_.library_view()->is_current())) {
     return false;
@@ -204,6 +205,7 @@ const Answer* LazySource::ask_source(const Question& question, const std::string
   const auto errors = CPLGetErrorCounter();
   is_in_use_ =
       raises_messages([&] { answer = question.put_to(*file_.open_dataset()); }) || errors < CPLGetErrorCounter();
+  if (is_in_use_) header_->has_caused_messages = true;
   // The first of a kind has made the driver read any sidecar.
   const auto kind = static_cast<std::size_t>(question.kind);
   if (!question.is_plain_number() || !kinds_kept_[kind]) is_in_use_ |= !sidecars_->are_as_at_open();

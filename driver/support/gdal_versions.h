@@ -48,6 +48,9 @@ using OptionList = char**;
 // Whether the HDF5 driver reads neighbouring bands in one call, and so decodes their chunk once.
 constexpr bool kHdf5ReadsBandsTogether = RCACHE_GDAL_SINCE(3, 8);
 
+// Whether a band can hand out the blocks of another.
+constexpr bool kBandsChooseTheirBlocks = RCACHE_GDAL_SINCE(3, 10);
+
 // Whether an open file on a network is known to go on sending the headers of its open.
 constexpr bool kFilesKeepTheirHttpHeaders = RCACHE_GDAL_SINCE(3, 12);
 
@@ -167,7 +170,7 @@ class ProxyBandBase : public GDALProxyRasterBand {
 #endif
 
  protected:
-  // A block of this band or of its source. Only GDAL 3.10 and later let a band choose.
+  // A block of this band or of its source. See kBandsChooseTheirBlocks.
   virtual GDALRasterBlock* locked_block(int column, int row) = 0;
 
 #if RCACHE_GDAL_SINCE(3, 7)

@@ -316,3 +316,15 @@ def test_a_stand_in_opens_although_an_option_has_been_set_since(tmp_path):
     assert outcome(stock, path, lambda dataset: [dataset.ReadRaster()])[1] != []
     with path.open("ab"):
         assert outcome(cached, path, program) == outcome(stock, path, program)
+
+
+def test_a_block_whose_error_is_ignored_is_not_read_again_under_forced_caching(tmp_path, configure):
+    configure(GDAL_FORCE_CACHING="YES", GTIFF_IGNORE_READ_ERRORS="YES")
+    path = write_tiff(tmp_path / "a.tif", noise((600, 600)), "COMPRESS=LERC", "TILED=YES")
+    path.write_bytes(cut_in_half(path.read_bytes()))
+    settle()
+
+    def program(dataset):
+        return [dataset.GetRasterBand(1).ReadRaster(590, 590, 9, 9) for _ in range(2)]
+
+    assert outcome(cached, path, program) == outcome(stock, path, program)

@@ -7,7 +7,7 @@ import rcache
 from kept_headers import FORMATS, is_lazy, told, write
 from make_samples import scene
 from servers import FaultyServer
-from support import CUBE, aged, cached, configured, counting, how, listening, pixels, run, settle, stock
+from support import CUBE, GDAL_VERSION, aged, cached, configured, counting, how, listening, pixels, run, settle, stock
 
 TELL = """
 import sys, zlib, rcache
@@ -62,6 +62,16 @@ def crs_of(dataset):
 def bands_of(dataset):
     bands = map(dataset.GetRasterBand, range(1, dataset.RasterCount + 1))
     return [(band.GetDescription(), band.GetNoDataValue(), band.GetMetadata(), band.GetMaskFlags()) for band in bands]
+
+
+def test_a_warning_that_gdal_gives_once_is_heard_by_each_process(tmp_path, store):
+    gdal.Translate(str(path := tmp_path / "a.jp2"), scene(50, 50, 1, gdal.GDT_Byte), options="-a_srs EPSG:4326")
+    path.write_bytes(path.read_bytes().replace((4326).to_bytes(2, "little"), (4334).to_bytes(2, "little"), 1))
+    settle()
+    program = f"from osgeo import gdal; gdal.UseExceptions(); [gdal.Open('{path}').GetSpatialRef() for _ in range(3)]"
+    said = [run("-c", program, RCACHE_STORE=str(store.parents[1])).stderr for _ in range(2)]
+    assert said == [run("-c", program, plugin=False).stderr] * 2
+    assert GDAL_VERSION < (3, 12) or "deprecated" in said[0]
 
 
 @pytest.mark.parametrize("name", FORMATS)
