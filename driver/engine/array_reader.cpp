@@ -85,6 +85,14 @@ void ArrayReader::note_failure_of_driver() {
   source_.file->distrust();
 }
 
+// A driver that cannot decode the array at all says so when it is advised.
+void ArrayReader::try_first_element(const Selection& selection) {
+  std::array<std::byte, size_of(ElementType::kComplexFloat64)> element;
+  read_selection(
+      {selection.layers.first(1), AxisSelection(selection.rows[0], 1), AxisSelection(selection.columns[0], 1)},
+      Target::packed(element.data(), size_of(source_.blocks.type), 1, 1));
+}
+
 bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
   const std::scoped_lock lock(mutex_, file_.mutex);
   ArrayRequest request(arguments, source_.axes.shape, std::pmr::new_delete_resource());
@@ -93,7 +101,10 @@ bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
   if (Admission::work_for(source_.blocks, window) > (GDALGetCacheMax64() - GDALGetCacheUsed64()) / 4) return false;
   if (!source_.file->is_trusted() || aside_.would_leave(window) || !bind()) return false;
   aside_.stop_waiting();
-  return request.visit([this](const Selection& selection, const Target& /*target*/) { return advise_of(selection); });
+  return request.visit([this](const Selection& selection, const Target& /*target*/) {
+    if (!route_->direct) try_first_element(selection);
+    return advise_of(selection);
+  });
 } catch (const std::exception&) {
   return false;
 }

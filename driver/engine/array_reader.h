@@ -33,6 +33,7 @@ class ArrayReader : public VariableBinding {
   bool converts_as_the_driver(GDALDataType type) const;
   void note_last_element(const ArrayRequest::Arguments& arguments);
   void hand_over_last_element();
+  void try_first_element(const Selection& selection);
   bool serve(const ArrayRequest::Arguments& arguments);
 
   std::mutex mutex_;  // guards all of this; taken before the file's

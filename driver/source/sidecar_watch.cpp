@@ -22,10 +22,14 @@ std::optional<std::string> contents_of(const std::string& path) {
 }
 
 // GDAL remembers the answer, so that the driver sends no request of its own for it.
-bool server_has(const std::string& path) {
-  const QuietErrors quiet;
+bool ask_server_for(const std::string& path) {
   VSIStatBufL status{};
   return VSIStatExL(path.c_str(), &status, VSI_STAT_EXISTS_FLAG) == 0;
+}
+
+bool server_has(const std::string& path) {
+  const QuietErrors quiet;
+  return ask_server_for(path);
 }
 
 bool server_has_either_case(const std::string& beginning, const char* ending) {
@@ -70,7 +74,8 @@ std::optional<std::string> SidecarWatch::version_on_network() const {
              server_has_either_case(path, ".aux")) {
     return std::nullopt;
   }
-  if (index == path || !server_has(index)) return "";
+  // The driver lets the program hear if that is refused, as it is under a signed URL.
+  if (index == path || !ask_server_for(index)) return "";
   return contents_of(index).transform([](const std::string& text) { return ChunkStore::Key::of(text).text(); });
 }
 

@@ -191,3 +191,15 @@ def test_the_messages_of_an_indexed_grib_file_are_fetched_together(grib, configu
     grib.requests.clear()
     assert bands_of(as_in_a_new_process(grib.name)) == expected
     assert len(grib.requests) < requests_of_stock + 2
+
+
+def test_a_refused_index_is_reported_as_the_driver_reports_it(grib):
+    grib.refusal = lambda handler: 403 if handler.path.endswith(".idx") else None
+
+    def said(opener):
+        gdal.VSICurlClearCache()
+        with listening() as messages:
+            opener(grib.name)
+        return messages
+
+    assert said(cached) == said(as_in_a_new_process) == said(stock) != []

@@ -8,7 +8,7 @@ from array_reading import VIEWS
 from dice import Dice
 from reading import BAND_GETTERS, BUFFER_TYPES, DATASET_GETTERS, DOMAINS, ITEMS
 from samples import SIDECARS
-from server import Behaviour
+from server import HABITS, Behaviour
 
 RESAMPLINGS = ["NearestNeighbour"] * 4 + [
     "Bilinear",
@@ -72,6 +72,15 @@ OPEN_OPTIONS = {
     "gpkg": {"BAND_COUNT": ["1", "3", "4"], "ZOOM_LEVEL": ["0"], "USE_TILE_EXTENT": ["YES"], "MINX": ["10.055"]},
     "mbtiles": {"BAND_COUNT": ["1", "3"], "USE_BOUNDS": ["NO"]},
     "zarr": {"USE_ZMETADATA": ["NO"]},
+}
+NETWORK_SETTINGS = {
+    "CPL_VSIL_CURL_ALLOWED_EXTENSIONS": [".tif,.nc,.jp2,.png,.grb2"],
+    "CPL_VSIL_CURL_CHUNK_SIZE": ["4096", "100000"],
+    "CPL_VSIL_CURL_NON_CACHED": ["/vsicurl/"],
+    "CPL_VSIL_CURL_USE_HEAD": ["NO"],
+    "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": ["NO"],
+    "GDAL_INGESTED_BYTES_AT_OPEN": ["32768"],
+    "VSI_CACHE": ["YES"],
 }
 PLUGIN_SETTINGS = {
     "RCACHE_THREADS": ["1", "2", "8"],
@@ -293,6 +302,14 @@ class Author:
             insert("read_points", handle=0, band=dice.randrange(24), seed=dice.randrange(1000))
         if dice.chance(0.15):
             insert("restore", first=1 + insert("hide", way=dice.pick("rename", "unlink")))
+        if dice.chance(0.15):
+            size = f"-ts {dice.randint(1, 99)} {dice.randint(1, 99)}"
+            insert("warp", handle=0, options=f"{size} -r {dice.pick('near', 'bilinear', 'average')}")
+        if dice.chance(0.15):
+            how = {"scale": (dice.pick(1, 0.5, 0.3),) * 2, "resampling": dice.choice(RESAMPLINGS)}
+            insert("read_through_vrt", handle=0, window=self.window(), **how)
+        if dice.chance(0.15):
+            insert("copy", handle=0, options=dice.pick([], ["TILED=YES"], ["TILED=YES", "COPY_SRC_OVERVIEWS=YES"]))
 
     def read_during_outage(self):
         """Only plain reads, where a chunk that was lost shows in its own pixels alone."""
@@ -413,6 +430,10 @@ def draw(seed, sample):
         environment |= dice.some(0.7, {"GDAL_DISABLE_READDIR_ON_OPEN": ["EMPTY_DIR"]})
         if server.one_at_a_time:
             environment |= {"GDAL_HTTP_MULTIRANGE": "SERIAL"}
+        if server.is_well():
+            network = Dice(f"{seed} network")
+            server.habit = network.pick(*HABITS, None, None)
+            environment |= network.some(0.2, NETWORK_SETTINGS)
 
     has_arrays = sample.file.endswith((".nc", ".h5", ".zarr", ".grb2"))
     author = ArrayAuthor if has_arrays and Dice(f"{seed} arrays").chance(0.4) else Author

@@ -24,6 +24,10 @@ def pixels(data, data_type):
     return None if data is None else Pixels(bytes(data), gdal.GetDataTypeName(data_type))
 
 
+def all_pixels(dataset):
+    return dataset and pixels(dataset.ReadRaster(), dataset.GetRasterBand(1).DataType)
+
+
 def find_band(dataset, band, overview=None, mask=False):
     found = dataset.GetRasterBand(1 + band % dataset.RasterCount)
     if overview is not None and (count := found.GetOverviewCount()):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 OUTAGE_IS_OVER = "outage-is-over"  # a file beside the served folder
+HABITS = ("redirects", "refuses HEAD", "lists folders", "wants a signature")
+SIGNATURE = "?signature=made-up"
 
 
 @dataclass
@@ -19,18 +21,23 @@ class Behaviour:
     ends_at: int | None = None  # no byte of a file from this one on arrives until the outage is over
     token: str | None = None
     one_at_a_time: bool = False
+    habit: str | None = None  # one of HABITS
 
     def __str__(self):
         faults = {
             f"an outage ({self.failure}) of {self.fails_for} requests from number {self.fails_at}": self.fails_at,
             "a token": self.token,
             "one request at a time": self.one_at_a_time,
+            f"a habit ({self.habit})": self.habit,
         }
         traits = [*self.validators, *(fault for fault, is_there in faults.items() if is_there)]
         return f"a server with {', '.join(traits) or 'no validators'}"
 
+    def cured(self):
+        return Behaviour(self.validators, habit=self.habit)
+
     def is_well(self):
-        return self == Behaviour(self.validators)
+        return self == self.cured()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -38,9 +45,11 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        failure = self.server.refusal(self.headers)
-        path = self.server.folder / self.path.partition("?")[0].lstrip("/")
+        failure, habit = self.server.refusal(self.headers), self.server.behaviour.habit
+        path = self.server.folder / self.path.partition("?")[0].removeprefix("/moved").lstrip("/")
         span = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        if not failure and (answer := self.out_of_habit(habit, path)):
+            return self.answer(*answer)
         if isinstance(failure, int) and span:
             self.server.breaks.add(int(span[1]))
         if isinstance(failure, int) or not path.is_file():
@@ -65,6 +74,19 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(status, headers, data, sent)
 
     do_HEAD = do_GET
+
+    def out_of_habit(self, habit, path):
+        if habit == "redirects" and not self.path.startswith("/moved"):
+            return 302, {"Location": f"http://127.0.0.1:{self.server.server_port}/moved{self.path}"}, b""
+        if habit == "refuses HEAD" and self.command == "HEAD":
+            return 405, {}, b""
+        if habit == "wants a signature" and not self.path.endswith(SIGNATURE):
+            return 403, {}, b""
+        if habit == "lists folders" and path.is_dir():
+            names = [item.name + "/" * item.is_dir() for item in sorted(path.iterdir())]
+            lines = [f"<title>Index of {self.path}</title>", *(f'<a href="{name}">{name}</a>' for name in names), ""]
+            return 200, {}, "\n".join(lines).encode()
+        return None
 
     def answer(self, status, headers, body, sent=None):
         self.send_response(status)

@@ -50,9 +50,9 @@ def configured(settings):
 class Session(FileSteps):
     """The public methods other than `run` are the actions of steps."""
 
-    def __init__(self, folder, sample, place, prefix):
+    def __init__(self, folder, sample, place, path):
         self.folder, self.work, self.place = folder, folder / "run" / "files", place
-        self.file, self.path = self.work / sample.file, f"{prefix}/{sample.file}"
+        self.file, self.path = self.work / sample.file, path
         self.hidden = self.work.parent / sample.file
         self.handles, self.holders, self.settings = {}, [], {}
         self.stale = set()  # handles whose answers nothing defines, and "holder" for those of h5py and netCDF4
@@ -187,8 +187,7 @@ class Session(FileSteps):
     def array_as_bands(self, handle):
         array = self._array(handle)
         rank = array.GetDimensionCount()
-        dataset = array.AsClassicDataset(rank - 1, max(rank - 2, 0))
-        return dataset and reading.pixels(dataset.ReadRaster(), dataset.GetRasterBand(1).DataType)
+        return reading.all_pixels(array.AsClassicDataset(rank - 1, max(rank - 2, 0)))
 
     def describe_array(self, handle):
         return array_reading.describe(self._array(handle))
@@ -272,8 +271,24 @@ class Session(FileSteps):
         return self._band(**which).GetHistogram(-20.5, 119.5, 14, include_out_of_range=1, approx_ok=approximate)
 
     def translate(self, handle, options):
-        copy = gdal.Translate("", self._dataset(handle), options=f"-of MEM {options}")
-        return copy and reading.pixels(copy.ReadRaster(), copy.GetRasterBand(1).DataType)
+        return reading.all_pixels(gdal.Translate("", self._dataset(handle), options=f"-of MEM {options}"))
+
+    def warp(self, handle, options):
+        """From the pixels' own grid, so that a file needs no georeferencing."""
+        dataset = self._dataset(handle)
+        width, height = dataset.RasterXSize, dataset.RasterYSize
+        grid = f"-to SRC_METHOD=NO_GEOTRANSFORM -to DST_METHOD=NO_GEOTRANSFORM -te 0.3 0.3 {width} {height}"
+        return reading.all_pixels(gdal.Warp("", dataset, options=f"-of MEM {grid} {options}"))
+
+    def read_through_vrt(self, handle, **how):
+        mosaic = gdal.Translate("", self._dataset(handle), options="-of VRT")
+        return mosaic and self._read(mosaic, reading.request(mosaic.GetRasterBand(1), mosaic.RasterCount, **how))
+
+    def copy(self, handle, options):
+        result = gdal.GetDriverByName("GTiff").CreateCopy("/vsimem/copy.tif", self._dataset(handle), options=options)
+        if result is None:
+            return None
+        return reading.describe(result) | {"pixels": result.GetRasterBand(result.RasterCount).Checksum()}
 
     def describe(self, handle):
         return reading.describe(self._dataset(handle, needs_pixels=False))
@@ -338,7 +353,7 @@ class Session(FileSteps):
         return checksum
 
 
-def run(folder, sample, place, prefix, steps):
+def run(folder, sample, place, path, steps):
     gdal.DontUseExceptions()
     os.chdir(folder / "run")
-    yield from Session(folder, sample, place, prefix).run(steps)
+    yield from Session(folder, sample, place, path).run(steps)

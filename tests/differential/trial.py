@@ -10,7 +10,7 @@ import samples
 import steps
 from file_steps import set_times
 from forks import Forks
-from server import Behaviour
+from server import SIGNATURE
 
 # What fresh memory holds: in the runs that are compared, and in the runs that confirm a difference.
 # An answer that stock makes from memory that it never wrote then changes from run to run.
@@ -31,6 +31,9 @@ DECODING = {
     "extremes",
     "histogram",
     "translate",
+    "warp",
+    "read_through_vrt",
+    "copy",
     "read_array",
     "array_statistics",
     "array_as_bands",
@@ -61,7 +64,7 @@ class Trial:
                 self.damaged = True
         self.methods = set()
         if (behaviour := self.case.server) and behaviour.fails_at:
-            self.trace(stock, FILL, Behaviour(behaviour.validators))
+            self.trace(stock, FILL, behaviour.cured())
             # A little beyond stock's last request, since the plugin may send more.
             behaviour.fails_at = 1 + behaviour.fails_at % (server.requests + 2)
 
@@ -80,28 +83,28 @@ class Trial:
         raise RuntimeError(f"{writer} writes nothing for seed {seed}: {answer.end}")
 
     def lay_out(self, behaviour):
-        """Puts the files where the steps expect them, at the same path for every run, and gives GDAL's name for it."""
+        """Puts the files where the steps expect them, at the same path for every run, and gives GDAL's name for the file."""
         shutil.rmtree(self.folder / "run", ignore_errors=True)
         work = self.folder / "run" / "files"
         shutil.copytree(self.folder / "first", work, copy_function=shutil.copyfile)
         if self.case.place == "zip":
-            return "/vsizip/" + shutil.make_archive(work, "zip", work)
+            return f"/vsizip/{shutil.make_archive(work, 'zip', work)}/{self.sample.file}"
         if self.case.place == "server":
             set_times(work, LONG_AGO)
             self.server.begin(work, behaviour)
-            return self.server.url
-        return str(work)
+            return f"{self.server.url}/{self.sample.file}" + SIGNATURE * (behaviour.habit == "wants a signature")
+        return str(work / self.sample.file)
 
     def trace(self, forks, fill, behaviour, settings=None, length=None):
         """Runs the first `length` steps, or all. `settings` are the plugin's, and None for stock."""
-        prefix, outcomes = self.lay_out(behaviour), []
+        path, outcomes = self.lay_out(behaviour), []
         seconds = STOCK_SECONDS if settings is None else PLUGIN_SECONDS
         environment = self.case.environment | (settings or {})
         for whole in self.case.processes:
             program = whole if length is None else whole[: length - len(outcomes)]
             if not program:
                 continue
-            arguments = self.folder, self.sample, self.case.place, prefix, program
+            arguments = self.folder, self.sample, self.case.place, path, program
             answer = forks.run(steps.run, *arguments, environment=environment, fill=fill, seconds=seconds)
             if answer.end and answer.end.startswith("Traceback") and settings is None:
                 raise RuntimeError(f"A step is at fault in seed {self.folder.name}:\n{answer.end}")
@@ -125,7 +128,7 @@ class Trial:
                 behaviour = replace(self.case.server, fails_at=number, fails_for=duration)
                 yield self.trace(self.stock, FILL, behaviour, length=length)
         for place in sorted(breaks):
-            yield self.trace(self.stock, FILL, Behaviour(self.case.server.validators, ends_at=place), length=length)
+            yield self.trace(self.stock, FILL, replace(self.case.server.cured(), ends_at=place), length=length)
 
     def steps(self):
         return [step for program in self.case.processes for step in program]
@@ -142,7 +145,7 @@ class Trial:
     def judge(self, runs, confirm=True):
         """Gives a verdict for the first of the plugin's settings in `runs` that shows a difference, or None."""
         behaviour = self.case.server
-        well = behaviour and Behaviour(behaviour.validators)
+        well = behaviour and behaviour.cured()
         has_outage = bool(behaviour and behaviour.fails_at)
         reference = well if has_outage else behaviour
         expected = self.trace(self.stock, FILL, reference)
