@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 4.4)
-project(rcache VERSION 0.2.4 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
+project(rcache VERSION 0.2.5 DESCRIPTION "A GDAL plugin that decodes each chunk once" LANGUAGES C CXX)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
   message(FATAL_ERROR "This needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}.")

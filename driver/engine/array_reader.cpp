@@ -102,7 +102,7 @@ bool ArrayReader::advise(const ArrayRequest::Arguments& arguments) try {
   if (!source_.file->is_trusted() || aside_.would_leave(window) || !bind()) return false;
   aside_.stop_waiting();
   return request.visit([this](const Selection& selection, const Target& /*target*/) {
-    if (!route_->direct) try_first_element(selection);
+    if (!route_->direct && source_.format->arrays.keep_what_is_advised) try_first_element(selection);
     return advise_of(selection);
   });
 } catch (const std::exception&) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "gdal_versions.h"
 #include "quiet_errors.h"
 
 namespace rcache {
@@ -32,10 +33,14 @@ bool forget_changes(GDALPamDataset* dataset) {
   return (flags & GPF_DIRTY) != 0;
 }
 
-// Asking for any other item would make the GRIB driver add metadata, which it then saves.
-bool has_statistics(GDALRasterBand& band) { return band.GetMetadataItem("STATISTICS_MINIMUM") != nullptr; }
+// Other than those in the file itself. Asking the GRIB driver would make it add metadata, which it then saves.
+bool has_statistics(GDALRasterBand& band) {
+  return band.GDALMajorObject::GetMetadataItem("STATISTICS_MINIMUM") != nullptr ||
+         band.GDALMajorObject::GetMetadataItem("STATISTICS_VALID_PERCENT") != nullptr;
+}
 
 void copy_statistics(GDALRasterBand& from, GDALRasterBand& to) {
+  if (!has_statistics(from) && !has_statistics(to)) return;
   for (const char* const name : {"APPROXIMATE", "MINIMUM", "MAXIMUM", "MEAN", "STDDEV", "VALID_PERCENT"}) {
     const std::string item = std::string("STATISTICS_") + name;
     const char* const value = from.GetMetadataItem(item.c_str());
@@ -58,17 +63,17 @@ bool has_saved_histogram(GDALRasterBand& band) {
 
 CPLErr on_behalf_of(GDALRasterBand& own, GDALRasterBand& stand_in, const std::function<CPLErr()>& work) {
   if (&own == &stand_in) return work();
+  if (kBytesMayBeSigned) own.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE");  // as that work would have
   GDALRasterBandPamInfo none{};
   GDALRasterBandPamInfo* ours = saved_by(own);
   GDALRasterBandPamInfo* theirs = saved_by(stand_in);
   if (ours == nullptr || theirs == nullptr) ours = theirs = &none;
-  if (has_statistics(own) || has_statistics(stand_in)) copy_statistics(own, stand_in);
+  copy_statistics(own, stand_in);
   forget_changes(theirs->poParentDS);
   std::swap(ours->psSavedHistograms, theirs->psSavedHistograms);
   const CPLErr result = work();
   std::swap(ours->psSavedHistograms, theirs->psSavedHistograms);
-  // A band without a valid pixel fails, and saves that share alone.
-  if (has_statistics(stand_in) || result != CE_None) copy_statistics(stand_in, own);
+  copy_statistics(stand_in, own);
   if (forget_changes(theirs->poParentDS) && ours->poParentDS != nullptr) ours->poParentDS->MarkPamDirty();
   return result;
 }

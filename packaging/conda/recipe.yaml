@@ -1,6 +1,6 @@
 package:
   name: gdal-rcache
-  version: 0.2.4
+  version: 0.2.5
 
 source:
   path: ../..

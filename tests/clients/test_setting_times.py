@@ -123,7 +123,9 @@ def test_a_driver_that_opens_files_as_it_reads_loses_the_headers_of_the_open(tmp
 
 def test_zarr_chunks_that_were_refused_for_lost_headers_stay_absent_to_the_next_handle(tmp_path, configure):
     configure(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR", RCACHE_THREADS="4")
-    gdal.Translate(str(tmp_path / "a.zarr"), scene(512, 512, 1, gdal.GDT_Byte), options="-of Zarr -co BLOCKSIZE=128,128")
+    gdal.Translate(
+        str(tmp_path / "a.zarr"), scene(512, 512, 1, gdal.GDT_Byte), options="-of Zarr -co BLOCKSIZE=128,128"
+    )
 
     def read(opener, name):
         gdal.VSICurlClearCache()

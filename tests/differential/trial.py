@@ -83,7 +83,7 @@ class Trial:
         raise RuntimeError(f"{writer} writes nothing for seed {seed}: {answer.end}")
 
     def lay_out(self, behaviour):
-        """Puts the files where the steps expect them, at the same path for every run, and gives GDAL's name for the file."""
+        """Puts the files where the steps expect them, at the same path for every run, and gives GDAL's name."""
         shutil.rmtree(self.folder / "run", ignore_errors=True)
         work = self.folder / "run" / "files"
         shutil.copytree(self.folder / "first", work, copy_function=shutil.copyfile)
