@@ -201,7 +201,8 @@ def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
 
 
 def test_a_histogram_under_other_grib_units_saves_what_stock_gdal_saves(tmp_path):
-    gdal.Translate(str(path := tmp_path / "a.grb2"), scene(20, 30, 3, gdal.GDT_Float32), creationOptions=TEMPERATURE)
+    with configured(GDAL_PAM_ENABLED="NO"):
+        gdal.Translate(str(path := tmp_path / "a.grb2"), scene(20, 30, 3, gdal.GDT_Float32))
     settle()
 
     def saved(opener):
