@@ -34,6 +34,10 @@ class LayerReader : public VariableBinding {
   GDALRasterBand* stand_in_for(std::span<const int> bands);
   // Runs a call on the handle's own source that may read pixels there, of these bands if that is known.
   CPLErr on_own_source(const std::function<CPLErr()>& call, std::span<const int> bands = {});
+  // For a call on the handle's own source that has decoded these bands.
+  void note_as_read(std::span<const int> bands) {
+    if (is_recognised()) count_read_otherwise(bands);
+  }
   // Whether some of these bands were first read under another value of the format's late option than the others.
   bool splits(std::span<const int> bands) { return count_read_otherwise(bands) % bands.size() != 0; }
 

@@ -241,10 +241,13 @@ CPLErr CachedDataset::CreateMaskBand(int flags) {
 CPLErr CachedDataset::IBuildOverviews(const char* method, int level_count, const int* levels, int band_count,
                                       const int* bands, GDALProgressFunc progress, void* progress_data,
                                       CSLConstList options) {
-  return changing_overviews([&] {
+  const CPLErr result = changing_overviews([&] {
     return GDALProxyDataset::IBuildOverviews(method, level_count, levels, band_count, bands, progress, progress_data,
                                              options);
   });
+  if (result == CE_None && level_count > 0 && readers_.size() == 1)
+    first_reader()->note_as_read({bands, static_cast<std::size_t>(band_count)});
+  return result;
 }
 
 CPLErr CachedDataset::changing_overviews(const std::function<CPLErr()>& change) {

@@ -63,7 +63,9 @@ bool has_saved_histogram(GDALRasterBand& band) {
 
 CPLErr on_behalf_of(GDALRasterBand& own, GDALRasterBand& stand_in, const std::function<CPLErr()>& work) {
   if (&own == &stand_in) return work();
-  if (kBytesMayBeSigned) own.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE");  // as that work would have
+  // As that work would have.
+  own.GetNoDataValue(nullptr);
+  if (kBytesMayBeSigned) own.GetMetadataItem("PIXELTYPE", "IMAGE_STRUCTURE");
   GDALRasterBandPamInfo none{};
   GDALRasterBandPamInfo* ours = saved_by(own);
   GDALRasterBandPamInfo* theirs = saved_by(stand_in);

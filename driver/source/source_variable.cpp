@@ -98,7 +98,8 @@ const std::string& SourceVariable::traits() const {
 }
 
 std::string SourceVariable::structure(const char* name) const {
-  const char* value = shown->GetMetadataItem(name, "IMAGE_STRUCTURE");
+  // The first such question to a database's band makes its driver forget that it has statistics to save.
+  const char* value = format->is_a_database ? nullptr : shown->GetMetadataItem(name, "IMAGE_STRUCTURE");
   GDALDataset* const dataset = shown->GetDataset();
   if (value == nullptr && dataset != nullptr) value = dataset->GetMetadataItem(name, "IMAGE_STRUCTURE");
   return value == nullptr ? "" : value;

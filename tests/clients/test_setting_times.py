@@ -200,6 +200,17 @@ def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
         assert digest(dataset.ReadRaster()) == digest(first)
 
 
+def test_grib_bands_keep_the_units_under_which_overviews_were_built(tmp_path, opener):
+    grid = scene(20, 30, 3, gdal.GDT_Float32)
+    grid.WriteArray(np.full((3, 20, 30), 300.15))
+    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
+    settle()
+    dataset = opener(path)
+    dataset.BuildOverviews("AVERAGE", [2])
+    with configured(GRIB_NORMALIZE_UNITS="NO"):
+        assert dataset.ReadAsArray().mean(axis=(1, 2)).round().tolist() == [27] * 3
+
+
 def test_a_histogram_under_other_grib_units_saves_what_stock_gdal_saves(tmp_path):
     with configured(GDAL_PAM_ENABLED="NO"):
         gdal.Translate(str(path := tmp_path / "a.grb2"), scene(20, 30, 3, gdal.GDT_Float32))

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from osgeo import gdal, ogr
 
-from support import cached, counting, how, listening, noise, pixels, settle, stock
+from support import GDAL_VERSION, cached, counting, how, listening, noise, pixels, settle, stock
 
 TILES = 3 * 2
 
@@ -164,3 +164,12 @@ def test_closing_a_handle_leaves_what_another_has_saved_since(tmp_path):
         return [file.read_text().count("STATISTICS_MEAN") for file in folder.glob("*zoom_level*")]
 
     assert saved(cached) == saved(stock)
+
+
+@pytest.mark.skipif(GDAL_VERSION < (3, 12), reason="GDAL 3.6 saves none")
+def test_statistics_are_saved_after_a_read_off_the_pixel_grid(tmp_path, opener):
+    dataset = opener(f"GPKG:{write_database(tmp_path / 'a.gpkg')}:a")
+    dataset.GetRasterBand(2).ComputeStatistics(False)
+    dataset.ReadRaster(10.5, 1.25, 30, 30, 30, 30, band_list=[3, 2])
+    dataset = None
+    assert "STATISTICS_MEAN" in (tmp_path / "a.gpkg.aux.xml").read_text()
