@@ -35,8 +35,8 @@ bool CachedArray::IRead(const GUInt64* start, const std::size_t* count, const GI
       !(was_advised && advice_->has_reached_the_driver)) {
     if (const std::optional<bool> result = reader()->read(request)) return *result;
   }
-  // The driver answers more quickly from what it has been advised of, and converts it in other ways.
-  if (was_advised && !std::exchange(advice_->has_reached_the_driver, true)) {
+  if (was_advised && tree_->format().arrays.convert_what_is_advised_otherwise &&
+      !std::exchange(advice_->has_reached_the_driver, true)) {
     const QuietErrors quiet;  // the read meets the same
     (*source().*&ArrayInternals::IAdviseRead)(advice_->start.data(), advice_->count.data(), advice_->options.List());
   }

@@ -20,6 +20,8 @@ struct Format {
     bool are_wrapped = false;
     bool repeat_on_a_step_of_zero = false;
     bool keep_what_is_advised = false;
+    // So that the driver must hear of advice before it serves a read. The one for Zarr can hang on a damaged chunk.
+    bool convert_what_is_advised_otherwise = false;
   };
 
   // What GDAL keeps of this format without the plugin. The sizes and speeds serve only the report's estimate.

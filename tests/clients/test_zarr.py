@@ -160,3 +160,15 @@ def test_advice_fails_for_a_filter_that_the_driver_cannot_undo(tmp_path):
             return array.AdviseRead(options=["NUM_THREADS=2"])
 
     assert advised(0) == advised(OF_INTERNAL) == gdal.CE_Failure
+
+
+def test_advice_that_has_been_taken_is_not_repeated_to_the_driver_for_a_damaged_chunk(tmp_path, capfd):
+    """Its threads would print the failure, and it can then wait for them for ever."""
+    path = write_with_gdal(tmp_path / "a.zarr", "COMPRESS=ZLIB", "FORMAT=ZARR_V2")
+    (path / "a" / "2.1").write_bytes(b"damaged")
+    settle()
+    array = gdal.OpenEx(f"RCACHE:{path}", gdal.OF_MULTIDIM_RASTER).GetRootGroup().OpenMDArray("a")
+    with listening() as messages:
+        assert array.AdviseRead(options=["NUM_THREADS=2"]) == gdal.CE_None
+        assert array.Read() is None
+    assert ("2.1" in str(messages), capfd.readouterr().err) == (True, "")

@@ -295,7 +295,10 @@ const Format kNetcdfFormat = {
     .library_shares_file = Format::always,
     .library_may_show_another = netcdf_may_show_another,
     .refers_to_other_files = refers_to_other_files,
-    .arrays = {.are_wrapped = true, .repeat_on_a_step_of_zero = true, .keep_what_is_advised = true},
+    .arrays = {.are_wrapped = true,
+               .repeat_on_a_step_of_zero = true,
+               .keep_what_is_advised = true,
+               .convert_what_is_advised_otherwise = true},
     .stock = {Format::Stock::Blocks::kSingleLayers, kNetcdf.cache_bytes, kSlownessOfZlib, true}};
 const Format kHdf5Format = {
     .route = route_hdf5,
