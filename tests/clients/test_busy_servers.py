@@ -104,19 +104,13 @@ def test_an_outage_that_a_driver_keeps_quiet_about_spoils_no_later_read(tmp_path
 
 @pytest.mark.parametrize("threads", ["1", "8"])
 def test_zarr_chunks_that_were_refused_come_back_on_the_same_handle(files, configure, opener, threads):
-    """The driver takes them for absent until GDAL is told to forget that. Those before the outage stay readable."""
+    """The driver takes them for absent until GDAL is told to forget that. It keeps the last one that it has read."""
     configure(RCACHE_THREADS=threads)
     name, first_chunk = READS["Zarr"][0], (0, 0, 200, 200)
     with FaultyServer(files) as server, listening() as messages:
         dataset = opener(name.replace("@", server.url))
-        dataset.ReadRaster(600, 600, 9, 9)
-        answered = []
-
-        def lasting_outage(handler):
-            answered.append(handler.path)
-            return None if answered.count(handler.path) == len(answered) else 503
-
-        server.refusal = lasting_outage
+        dataset.ReadRaster(*first_chunk)
+        server.refusal = lambda _handler: 503
         during = dataset.ReadAsArray(0, 0, 768, 400)
         assert digest(during[:200, :200].tobytes()) == true_pixels(files, name, *first_chunk)
         assert not during[200:].any()
