@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <fstream>
 #include <map>
 #include <mutex>
@@ -27,20 +28,21 @@ LibraryView::LibraryView() {
   for (const int descriptor : free_descriptors_) close(descriptor);
 }
 
-void LibraryView::opened(const DatasetName& name) {
+void LibraryView::opened(const DatasetName& name, const void* drivers) {
   stamp_ = name.stamp.value_or(FileStamp{});
   shared_ = join(name.spelling, stamp_);
-  if (is_older() || shared_->descriptor >= 0) return;
+  of_format_ = join(name.spelling + '\0' + std::to_string(reinterpret_cast<std::uintptr_t>(drivers)), stamp_);
+  if (is_older() || of_format_->descriptor >= 0) return;
   const auto* const taken = std::ranges::find_if(free_descriptors_, [this](int free) { return holds_the_file(free); });
-  if (taken != free_descriptors_.end()) shared_->descriptor = *taken;
+  if (taken != free_descriptors_.end()) of_format_->descriptor = *taken;
 }
 
 // Looking again rules out a descriptor that another thread had on the file for a moment.
-bool LibraryView::is_current() const { return !is_older() && holds_the_file(shared_->descriptor); }
+bool LibraryView::is_current() const { return !is_older() && holds_the_file(of_format_->descriptor); }
 
 bool LibraryView::holds_a_lock() const {
   std::string facts;
-  std::getline(std::ifstream("/proc/self/fdinfo/" + std::to_string(shared_->descriptor)), facts, '\0');
+  std::getline(std::ifstream("/proc/self/fdinfo/" + std::to_string(of_format_->descriptor)), facts, '\0');
   return facts.contains("FLOCK");
 }
 

@@ -15,7 +15,8 @@ class LibraryView {
   // Made before the open, and told after it. A library that has really opened the file holds a new descriptor on it,
   // which is among the lowest that were free.
   LibraryView();
-  void opened(const DatasetName& name);
+  // `drivers` tells those of one format from the others, which remember other files under the same name.
+  void opened(const DatasetName& name, const void* drivers);
 
   // Whether it shows the version that the handle has stamped, for certain.
   bool is_current() const;
@@ -41,6 +42,7 @@ class LibraryView {
   std::array<int, 8> free_descriptors_{};
   FileStamp stamp_;
   std::shared_ptr<Shared> shared_;
+  std::shared_ptr<Shared> of_format_;  // whose descriptor counts
 };
 
 // What this process's descriptors on a file tell, for when the library cannot be asked.

@@ -96,7 +96,7 @@ bool SourceFile::open(const Format* expected, GDALOpenInfo* info, FormatOf forma
     library_view_.reset();
   } else {
     // One that is made only now has seen no descriptor being opened, and so stays in doubt.
-    (library_view_ ? *library_view_ : library_view_.emplace()).opened(name_);
+    (library_view_ ? *library_view_ : library_view_.emplace()).opened(name_, format_);
   }
   if (may_keep_header && !expects_more_opens && seconds_to_open_ > Admission::kOpenWorthKeeping)
     lazy_source_ = LazySource::of(*this, *expected, nullptr);
@@ -134,7 +134,7 @@ bool SourceFile::open_late(const std::string& path, const char* const* siblings,
   };
   GDALDatasetUniquePtr dataset =
       request.open(siblings, has_moved && format_->takes_over_gdals_file ? give_its_name : watcher_for(format_));
-  if (library_view_) library_view_->opened(name_);
+  if (library_view_) library_view_->opened(name_, format_);
   const std::optional<Layout> found = dataset && dataset->GetDriver() == driver_ ? Layout::of(*dataset) : std::nullopt;
   if (!found || !found->has_the_bands_of(layout) || !quiet.messages().empty() ||
       (library_view_ && !library_view_->is_current())) {

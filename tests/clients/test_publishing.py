@@ -184,3 +184,23 @@ def test_the_mask_of_an_overview_whose_mask_file_has_been_removed(tmp_path, open
     (tmp_path / "a.tif.msk").unlink()
     assert band.GetOverview(0).GetMaskBand().ReadRaster() == b"\xff" * 64 * 128 + bytes(64 * 128)
     del dataset
+
+
+def test_a_handle_of_the_hdf5_driver_does_not_vouch_for_the_netcdf_driver(tmp_path, configure):
+    """With a zero in the name, the former has libhdf5 open the new file. The latter goes on showing the old one."""
+    configure(RCACHE_DIRECT_DECODE="NO")
+
+    def write(name, value):
+        source = gdal.GetDriverByName("MEM").Create("", 64, 64)
+        source.GetRasterBand(1).Fill(value)
+        options = ["FORMAT=NC4", "COMPRESS=DEFLATE"]
+        gdal.GetDriverByName("netCDF").CreateCopy(str(tmp_path / name), source, options=options)
+        return tmp_path / name
+
+    old = stock(path := write("a0.h5.nc", 1))
+    write("new.nc", 2).rename(path)
+    settle()
+    other = cached(f'HDF5:"{path}"://Band1')
+    cached(path).ReadRaster()
+    del old, other
+    assert set(cached(path).ReadRaster()) == {2}
