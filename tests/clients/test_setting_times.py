@@ -35,6 +35,15 @@ WINDOWS = [
 ]
 
 
+def write_temperatures(folder, bands):
+    grid = scene(20, 30, bands, gdal.GDT_Float32)
+    for number in range(1, bands + 1):
+        grid.GetRasterBand(number).Fill(300.15)
+    gdal.Translate(path := str(folder / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
+    settle()
+    return path
+
+
 @pytest.mark.parametrize("direct", ["YES", "NO"])
 def test_bottom_up_counts_at_the_open(configure, opener, direct):
     configure(RCACHE_DIRECT_DECODE=direct)
@@ -50,10 +59,7 @@ def test_bottom_up_counts_at_the_open(configure, opener, direct):
 
 @pytest.mark.parametrize("warmed", [None, "YES", "NO"])
 def test_grib_units_count_when_a_message_is_first_decoded(tmp_path, opener, warmed):
-    grid = scene(20, 30, 3, gdal.GDT_Float32)
-    grid.WriteArray(np.full((3, 20, 30), 300.15))
-    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
-    settle()
+    path = write_temperatures(tmp_path, bands=3)
     if warmed:
         with configured(GRIB_NORMALIZE_UNITS=warmed):
             opener(path).ReadRaster()
@@ -188,10 +194,7 @@ def test_http_headers_that_are_set_around_the_open(tmp_path, configure, codec, v
 
 
 def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
-    grid = scene(20, 30, 3, gdal.GDT_Float32)
-    grid.WriteArray(np.full((3, 20, 30), 300.15))
-    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
-    settle()
+    path = write_temperatures(tmp_path, bands=3)
     dataset = opener(path)
     first = dataset.ReadRaster()
     with configured(GRIB_NORMALIZE_UNITS="NO", GDAL_PAM_ENABLED="NO"):
@@ -201,10 +204,7 @@ def test_grib_band_keeps_its_unit_after_it_has_left_the_cache(tmp_path, opener):
 
 
 def test_grib_bands_keep_the_units_under_which_overviews_were_built(tmp_path, opener):
-    grid = scene(20, 30, 3, gdal.GDT_Float32)
-    grid.WriteArray(np.full((3, 20, 30), 300.15))
-    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
-    settle()
+    path = write_temperatures(tmp_path, bands=3)
     dataset = opener(path)
     dataset.BuildOverviews("AVERAGE", [2])
     with configured(GRIB_NORMALIZE_UNITS="NO"):
@@ -301,10 +301,7 @@ def test_forced_caching_counts_when_the_source_makes_its_mask(tmp_path):
 
 
 def test_the_last_message_of_a_grib_array_keeps_its_units(tmp_path):
-    grid = scene(20, 30, 1, gdal.GDT_Float32)
-    grid.WriteArray(np.full((20, 30), 300.15))
-    gdal.Translate(path := str(tmp_path / "a.grb2"), grid, format="GRIB", creationOptions=TEMPERATURE)
-    settle()
+    path = write_temperatures(tmp_path, bands=1)
 
     def degrees(flags):
         root = gdal.OpenEx(path, gdal.OF_MULTIDIM_RASTER | flags).GetRootGroup()
